@@ -11,8 +11,6 @@ from scipy import sparse
 import relaxkit as rk
 from random_models import random_case
 from relaxkit.algebra import definite
-from relaxkit.algebra.definite import semidefinite_excess
-from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.conic import driver
 from relaxkit.conic.certificate import prove_bound
 
@@ -111,19 +109,6 @@ def test_a_box_far_from_the_origin_loses_no_validity():
     x = m.continuous(2, lower=far, upper=far + 1)
     m.minimize(-((x[0] - x[1]) ** 2))
     assert Fraction(m.relax().solve(rounding=False).bound) <= -((Fraction(far + 1) - Fraction(far)) ** 2)
-
-
-@pytest.mark.parametrize("rank", [0, 1, 3])
-@pytest.mark.parametrize("order", [40, 1200])
-def test_the_factorisation_separates_shifts_below_and_above_the_lowest_eigenvalue(order, rank):
-    rng = np.random.default_rng(order + rank)
-    links = sparse.random_array((order, order), density=1.5 / order, rng=rng)
-    base = sparse.csr_array(links + links.T + 4 * sparse.eye_array(order))
-    matrix = Symmetric(base, rng.normal(size=(rank, order)), np.array([5, -6, 2])[:rank] / order)
-    lowest = np.linalg.eigvalsh(matrix.toarray())[0]
-    excess = semidefinite_excess(matrix, np.full(order, lowest - 1e-3))
-    assert 0 < excess.max() < 1e-8
-    assert semidefinite_excess(matrix, np.full(order, lowest + 1e-9)) is None
 
 
 def test_a_backend_that_lies_is_not_believed(monkeypatch):

@@ -8,111 +8,131 @@ that dominates E, and so A plus that diagonal is semidefinite.
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from relaxkit.algebra.arrays import EPS, Bools, Floats, Sparse
+from relaxkit.algebra.arrays import EPS, Floats, Sparse
+from relaxkit.algebra.cholesky import partial_cholesky
+from relaxkit.algebra.ordering import Elimination, TooMuchFill, elimination_of
+from relaxkit.algebra.randomised import probable_excess
 from relaxkit.algebra.symmetric import Symmetric
 
-_LARGEST_CORE = 16_000
-_MOST_ENTRIES = 60_000_000
+RISK = 1e-10
+"""The chance that any of one prover's randomised tests passes a matrix that it should not."""
+
+_DENSE_UP_TO = 500
 
 
-class TooMuchFill(Exception):
-    """The factorisation would take more time or memory than a proof is worth."""
+class Prover:
+    """Tests one solve's matrices, which mostly share a pattern and so an order of elimination.
 
+    A matrix that is too costly to factorise gets a randomised test if there is a `seed`, and fails otherwise.
+    `failure_probability` is 0 until such a test is passed.
+    """
 
-def semidefinite_excess(matrix: Symmetric, shift: Floats) -> Floats | None:
-    """A tiny vector e such that `matrix - diag(shift) + diag(e)` is proven semidefinite, or None."""
-    diagonal = matrix.diagonal() - shift
-    if not (np.isfinite(diagonal) & (diagonal > 0)).all():
-        return None
-    probe = 1 / np.sqrt(diagonal)
-    norms = np.abs(matrix.weights) * (matrix.vectors**2).sum(axis=1)
-    # Covers the subtraction of the shift, and any rounding in the low-rank part.
-    excess = 2 * EPS * (np.abs(matrix.base.diagonal()) + np.abs(shift)) + 16 * EPS * norms.sum()
-    if matrix.is_dense:
-        array = matrix.toarray()
-        array[np.diag_indices(matrix.order)] -= shift
-        found = _dense_excess(array, probe)
-    else:
-        found = _sparse_excess(matrix, shift, probe)
-    return None if found is None or not np.isfinite(found).all() else excess + found
+    def __init__(self, seed: int | None = None) -> None:
+        self._seed, self._draws = seed, 0
+        self._pattern: Sparse | None = None
+        self._plan: Elimination | None = None
+        self.failure_probability = 0.0
+
+    def excess(self, matrix: Symmetric, shift: Floats) -> Floats | None:
+        """A tiny vector e such that `matrix - diag(shift) + diag(e)` is proven semidefinite, or None."""
+        diagonal = matrix.diagonal() - shift
+        if not (np.isfinite(diagonal) & (diagonal > 0)).all():
+            return None
+        probe = 1 / np.sqrt(diagonal)
+        norms = np.abs(matrix.weights) * (matrix.vectors**2).sum(axis=1)
+        # Covers the subtraction of the shift, and any rounding in the low-rank part.
+        excess = 2 * EPS * (np.abs(matrix.base.diagonal()) + np.abs(shift)) + 16 * EPS * norms.sum()
+        if matrix.is_dense or matrix.order <= _DENSE_UP_TO or matrix.base.nnz > matrix.order**2 / 25:
+            array = matrix.toarray()
+            array.flat[:: matrix.order + 1] -= shift
+            found = _dense_excess(array, probe)
+        elif (plan := self._plan_for(bordered := _bordered(matrix, shift), matrix.order)) is not None:
+            found = _sparse_excess(bordered, matrix.weights, plan, probe)
+        else:
+            found = self._at_random(matrix, shift)
+        return None if found is None or not np.isfinite(found).all() else excess + found
+
+    def _plan_for(self, matrix: Sparse, order: int) -> Elimination | None:
+        known = self._pattern
+        if not (
+            known is not None
+            and np.array_equal(known.indptr, matrix.indptr)
+            and np.array_equal(known.indices, matrix.indices)
+        ):
+            self._pattern, self._plan = matrix, None
+            with suppress(TooMuchFill):
+                self._plan = elimination_of(matrix, np.arange(matrix.shape[0]) >= order)
+        return self._plan
+
+    def _at_random(self, matrix: Symmetric, shift: Floats) -> Floats | None:
+        if self._seed is None:
+            return None
+        # Each test has a stream of its own, apart from the solver's, and their risks add up to less than RISK.
+        self._draws += 1
+        rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(self._draws,)))
+        found = probable_excess(matrix, shift, rng, RISK / (self._draws * (self._draws + 1)))
+        self.failure_probability = self.failure_probability if found is None else RISK
+        return found
 
 
 def _dense_excess(array: Floats, probe: Floats) -> Floats | None:
+    """Reads the lower triangle, and overwrites the array."""
     if not len(array):
         return np.zeros(0)
-    factor, failure = lapack.dpotrf(array.T, lower=True, overwrite_a=True, clean=True)
+    factor, failure = lapack.dpotrf(array.T, lower=False, overwrite_a=True, clean=True)
     if failure:
         return None
     np.abs(factor, out=factor)
-    return np.asarray((len(array) + 4) * EPS * (factor @ (probe @ factor)) / probe)
+    return np.asarray((len(array) + 4) * EPS * ((factor @ probe) @ factor) / probe)
 
 
-def _sparse_excess(matrix: Symmetric, shift: Floats, probe: Floats) -> Floats | None:
-    """Eliminate sets of unconnected low-degree nodes while that is cheaper than LAPACK on what is left.
-
-    The low-rank part rides along as a border: S is the Schur complement of `corner` in
-    `[[base, border], [border.T, corner]]`, so it adds no fill. The corner is eliminated just before the core.
-    """
-    order, rank = matrix.order, len(matrix.weights)
+def _bordered(matrix: Symmetric, shift: Floats) -> Sparse:
+    """The low-rank part as a border, where it adds no fill: S is the Schur complement of the corner."""
     base = sparse.csr_array(matrix.base - sparse.diags_array(shift))
-    border, corner = matrix.vectors.T.copy(), np.diag(-1 / matrix.weights)
-    border_probe = np.sqrt(np.abs(matrix.weights))
-    alive, error, corner_error = np.arange(order), np.zeros(order), np.zeros(rank)
-    noise = np.random.default_rng(0).random(order)
-    while (picked := _worth_eliminating(base, noise[alive])) is not None:
-        kept, pivots = ~picked, base.diagonal()[picked]
-        if not (pivots > 0).all():
-            return None
-        root = np.sqrt(pivots)
-        rows = base[kept]
-        below, side = rows[:, picked], border[picked] / root[:, None]
-        below.data /= root[below.indices]
-        base = rows[:, kept] - below @ below.T
-        border = border[kept] - below @ side
-        corner -= side.T @ side
+    if not len(matrix.weights):
+        return base
+    border, corner = sparse.csr_array(matrix.vectors), sparse.diags_array(-1 / matrix.weights, format="csr")
+    return sparse.block_array([[base, border.T.tocsr()], [border, corner]], format="csr")
 
-        # One step's errors: in each product that it summed, and in each entry that it rounded.
-        here, rest = probe[alive[picked]], probe[alive[kept]]
-        sizes, side = abs(below), np.abs(side)
-        reach = root * here + rest @ sizes + side @ border_probe
-        lengths = np.diff(below.indptr)
-        rounded = abs(base) @ rest + np.abs(border) @ border_probe
-        error[alive[picked]] += 4 * EPS * root * reach
-        error[alive[kept]] += EPS * ((lengths + 4) * (sizes @ reach) + rounded)
-        corner_error += EPS * (
-            (lengths.max(initial=0) + 4) * (side.T @ (reach - side @ border_probe))
-            + (len(root) + 4) * (side.T @ (side @ border_probe))
-            + rest @ np.abs(border)
-            + np.abs(corner) @ border_probe
-        )
-        alive = alive[kept]
 
-    core = base.toarray()
-    if rank:
-        corner -= np.diag(2 * corner_error / border_probe + 4 * EPS * np.abs(corner.diagonal()))
-        folded = _fold_border(core, border, corner, matrix.weights > 0, probe[alive], border_probe)
+def _sparse_excess(bordered: Sparse, weights: Floats, plan: Elimination, probe: Floats) -> Floats | None:
+    """S is semidefinite if the bordered matrix has no more negative pivots than S has positive low-rank terms.
+
+    The corner is the end of the core, and is eliminated just before the rest of it.
+    """
+    order, border_probe = len(probe), np.sqrt(np.abs(weights))
+    ordered = np.append(probe, border_probe)[plan.nodes]
+    if (partial := partial_cholesky(bordered, plan, ordered, int((weights > 0).sum()))) is None:
+        return None
+    (core, error, negatives), first = partial, plan.edges[-2]
+    if len(weights):
+        size = order - first
+        corner = np.tril(core[size:, size:]) + np.tril(core[size:, size:], -1).T
+        corner -= np.diag(2 * error[order:] / border_probe + 4 * EPS * np.abs(corner.diagonal()))
+        core, border = np.tril(core[:size, :size]) + np.tril(core[:size, :size], -1).T, core[size:, :size].T
+        folded = _fold_border(core, border, corner, negatives, ordered[first:order], border_probe)
         if folded is None:
             return None
-        error[alive] += folded
-    found = _dense_excess(core, probe[alive])
-    if found is None:
+        error[first:order] += folded
+    if (found := _dense_excess(core, ordered[first:order])) is None:
         return None
-    error /= probe
-    error[alive] += found
-    return error
+    error /= ordered
+    error[first:order] += found
+    excess = np.empty(order)
+    excess[plan.nodes[:order]] = error[:order]
+    return excess
 
 
 def _fold_border(
-    core: Floats, border: Floats, corner: Floats, negative: Bools, probe: Floats, border_probe: Floats
+    core: Floats, border: Floats, corner: Floats, negatives: int, probe: Floats, border_probe: Floats
 ) -> Floats | None:
-    """Eliminate the corner into `core`, and return the errors' weighted row sums.
-
-    S is semidefinite if the bordered matrix has no more negative pivots than S has positive low-rank terms.
-    """
+    """Eliminate the corner into `core`, and return the errors' weighted row sums."""
     rank, columns, signs = len(corner), np.vstack([corner, border]), np.zeros(len(corner))
     probes = np.append(border_probe, probe)
     # Room for this step's own errors in the corner, which no shift of S can absorb.
@@ -126,43 +146,10 @@ def _fold_border(
         columns[:, k] /= np.sqrt(abs(pivot))
     sizes = np.abs(columns)
     error = (rank + 4) * EPS * (sizes @ (probes @ sizes))
-    if (signs < 0).sum() > negative.sum() or (error[:rank] > room * border_probe / 2).any():
+    if (signs < 0).sum() > negatives or (error[:rank] > room * border_probe / 2).any():
         return None
     core -= (columns[rank:] * signs) @ columns[rank:].T
     return np.asarray(error[rank:] + EPS * (np.abs(core) @ probe))
-
-
-def _worth_eliminating(base: Sparse, noise: Floats) -> Bools | None:
-    """Mutually unconnected nodes of low degree, or None when a dense factorisation should take over."""
-    order, degree = base.shape[0], np.diff(base.indptr)
-    if order <= 300 or not degree.all():
-        return None
-    if base.nnz > _MOST_ENTRIES:
-        raise TooMuchFill
-    # A round costs a few passes over the entries; dropping one node from the core saves order^2 flops.
-    seconds_per_node, overhead = order * order / 3e10, 5e-4 + 4e-8 * base.nnz
-    open_nodes = degree <= max(np.quantile(degree, 0.35), 2 * degree.min())
-    open_nodes &= 1e-8 * degree.astype(float) ** 2 < seconds_per_node
-    picked = np.zeros(order, dtype=bool)
-    if open_nodes.sum() * seconds_per_node > overhead:
-        priority = degree + noise
-        for _ in range(3):
-            nodes = open_nodes.nonzero()[0]
-            if not len(nodes):
-                break
-            rows = base[nodes]
-            rivals = np.minimum.reduceat(
-                np.where(open_nodes, priority, np.inf)[rows.indices], rows.indptr[:-1]
-            )
-            wins = priority[nodes] < np.nextafter(rivals, np.inf)
-            picked[nodes[wins]] = True
-            open_nodes[nodes[wins]] = False
-            open_nodes[rows.indices[np.repeat(wins, degree[nodes])]] = False
-    if picked.sum() * seconds_per_node > overhead:
-        return picked
-    if order > _LARGEST_CORE:
-        raise TooMuchFill
-    return None
 
 
 def all_semidefinite(matrices: Floats) -> bool:

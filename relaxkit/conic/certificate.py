@@ -8,15 +8,14 @@ rounding error on the way is bounded and subtracted. The problem is the lift as 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
 from relaxkit.algebra.arrays import EPS, Bools, Floats, power_of_two
-from relaxkit.algebra.definite import TooMuchFill, semidefinite_excess
+from relaxkit.algebra.definite import Prover
 from relaxkit.algebra.quadratics import Quadratics, stack
 from relaxkit.algebra.symmetric import Symmetric, matrix_of
 from relaxkit.conic.multipliers import inside, made_exact, moved_inside, rebalanced, reduced_costs
@@ -66,18 +65,17 @@ def prove_bound(
     *,
     anchor: Floats | None = None,
     persist: bool = True,
-    on_fill: Callable[[], object] = lambda: None,
+    prover: Prover | None = None,
 ) -> float:
     """A proven lower bound, or minus infinity. The search ends once it reaches `target`.
 
     Without `persist`, a large problem gets one try. Where S or r must be strictly on the right side, the
     multipliers are blended with `anchor`, ideally a point well inside the dual's feasible set. By default it
-    is close to zero, so that the blend leans on the convexity of the cost. `on_fill` is called if S is too
-    costly to factorise, in which case better multipliers will not help.
+    is close to zero, so that the blend leans on the convexity of the cost.
     """
     if not np.isfinite(multipliers).all():
         return -math.inf
-    cones, best = problem.cones, -math.inf
+    cones, best, prover = problem.cones, -math.inf, prover or Prover()
     is_small = max((problem.order, *cones.semidefinite)) <= _EIGENVALUES_UP_TO
     with np.errstate(all="ignore"):
         open_ended = ~np.isfinite(envelope.upper - envelope.lower)
@@ -99,15 +97,8 @@ def prove_bound(
                 if value - slack * allowance < best and not is_small:
                     break
                 blend = multipliers + share * (anchor - multipliers)
-                try:
-                    found = _bound_from(
-                        problem, known, blend, value - slack * allowance, last_resort=slack > 1e6
-                    )
-                except TooMuchFill:
-                    on_fill()
-                    with suppress(TooMuchFill):
-                        best = max(best, _bound_from(problem, known, blend, target, last_resort=True))
-                    return best
+                goal = value - slack * allowance
+                found = _bound_from(problem, known, blend, goal, None if slack > 1e6 else prover)
                 best = max(best, found) if found < math.inf else best
                 if best >= target - 0.01 * allowance:
                     return best
@@ -131,7 +122,7 @@ def _tries(affordable: float, tight: bool, is_small: bool, persist: bool) -> Ite
 
 
 def _bound_from(
-    problem: ConicProblem, envelope: Envelope, multipliers: Floats, goal: float, last_resort: bool
+    problem: ConicProblem, envelope: Envelope, multipliers: Floats, goal: float, prover: Prover | None
 ) -> float:
     radius = np.zeros(len(multipliers))
     on_scalars = 0.0
@@ -157,7 +148,7 @@ def _bound_from(
     room = (
         (value - goal) / envelope.largest_scale + on_scalars if math.isfinite(envelope.largest_scale) else 0.0
     )
-    on_blocks = _least_on_blocks(slack, error, envelope, room, problem.orders[0] == 1, last_resort)
+    on_blocks = _least_on_blocks(slack, error, envelope, room, problem.orders[0] == 1, prover)
     rest = on_scalars + on_blocks - 4 * EPS * (abs(on_scalars) + abs(on_blocks))
     if not envelope.pinned:
         rest = 0.0 if rest >= 0 else rest * envelope.largest_scale
@@ -210,9 +201,17 @@ def _projection(slack: Symmetric, null: Floats) -> Quadratics:
 
 
 def _least_on_blocks(
-    slack: Symmetric, error: Floats, envelope: Envelope, room: float, constant_alone: bool, last_resort: bool
+    slack: Symmetric,
+    error: Floats,
+    envelope: Envelope,
+    room: float,
+    constant_alone: bool,
+    prover: Prover | None,
 ) -> float:
-    """A lower bound on `<S, X> / q`, from a diagonal matrix that is proven to lie below S."""
+    """A lower bound on `<S, X> / q`, from a diagonal matrix that is proven to lie below S.
+
+    Without a prover it is Gershgorin's.
+    """
     squares, diagonal, row_sums = envelope.squares, slack.diagonal(), slack.row_sums()
     bounded = np.isfinite(squares)
 
@@ -223,7 +222,7 @@ def _least_on_blocks(
         return float(losses.sum() - (len(losses) + 4) * EPS * np.abs(losses).sum())
 
     gershgorin = least(diagonal + np.abs(diagonal) - row_sums * (1 + 2 * (slack.order + 4) * EPS))
-    if slack.order == 1 or not row_sums.any() or last_resort:
+    if slack.order == 1 or not row_sums.any() or prover is None:
         return gershgorin
     # A guess at the factorisation's errors. They grow with its dense part, and too small a guess costs a second try.
     dense = slack.order if slack.is_dense else min(slack.order, 1000)
@@ -238,11 +237,11 @@ def _least_on_blocks(
     def proven(level: float) -> tuple[float, float]:
         """The bound with this shift, and the part of the loss that is due to rounding."""
         shift[shifted] = level
-        excess = semidefinite_excess(slack, shift)
+        excess = prover.excess(slack, shift)
         # An unbounded coordinate can afford no loss, so its cushion must cover all of its rounding errors.
         if excess is not None and (short := ~bounded & ~empty & (excess + error > shift)).any():
             shift[short] = 4 * (excess + error)[short]
-            excess = semidefinite_excess(slack, shift)
+            excess = prover.excess(slack, shift)
         if excess is None:
             return gershgorin, 0.0
         return max(gershgorin, least(np.where(empty, 0, shift - excess))), float(

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from relaxkit.algebra.arrays import Floats, Ints, totals
-from relaxkit.algebra.definite import TooMuchFill, semidefinite_excess
+from relaxkit.algebra.definite import Prover
 from relaxkit.algebra.products import expanded
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.algebra.symmetric import matrix_of
@@ -26,10 +26,7 @@ def is_convex(function: Quadratics) -> bool:
     diagonal = matrix.diagonal()
     # A variable that does not occur has an empty row, and any pivot will do for it.
     shift = np.where(function.coordinates(function.width), -1e-10 * np.abs(diagonal), -1.0)
-    try:
-        return semidefinite_excess(matrix, shift) is not None
-    except TooMuchFill:
-        return False
+    return Prover().excess(matrix, shift) is not None
 
 
 def square_root(function: Quadratics) -> tuple[Ints, Ints, Floats] | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from relaxkit.algebra.arrays import Floats
+from relaxkit.algebra.definite import Prover
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.conic.backend import ConicBackend
 from relaxkit.conic.certificate import Envelope, prove_bound
@@ -42,6 +43,7 @@ class Task:
     envelope: Envelope
     scaling: Scaling
     layouts: Layouts
+    prover: Prover
     crude_bound: Callable[[], float] = lambda: -math.inf
     """A bound that needs no multipliers, asked for only when those fall short."""
 
@@ -85,10 +87,7 @@ class _Proof:
         self._plan, self._task, self._settings = plan, task, settings
         self._anchor: Floats | None = None
         self._prices = [] if task.envelope.is_bounded or settings.rough else [1e-2, 1e-4]
-        self.bound, self.has_any, self.is_unaffordable = -math.inf, False, False
-
-    def _give_up(self) -> None:
-        self.is_unaffordable, self._prices = True, []
+        self.bound, self.has_any = -math.inf, False
 
     def _allowance(self, value: float) -> float:
         return self._settings.allowance(value, self._task.scaling.unit * math.sqrt(self._task.problem.order))
@@ -111,7 +110,7 @@ class _Proof:
                 target,
                 anchor=self._anchor,
                 persist=persist,
-                on_fill=self._give_up,
+                prover=task.prover,
             )
         if is_solved and solution.correction is not None:
             # The whole matrix may prove more than weak blocks do, but the bound should be that of the blocks.
@@ -154,8 +153,6 @@ def _follow(plan: Plan, task: Task, settings: Settings, start: Solution | None) 
             break
         if solution.value is not None and proof.settles(solution, inner, persist=False):
             return Outcome(Status.SOLVED, proof.bound, solution, name)
-        if proof.is_unaffordable:
-            return Outcome(Status.INACCURATE, proof.bound, solution, name, is_beyond_proof=True)
         if settings.rough and solution.status is Status.SOLVED:
             return Outcome(Status.SOLVED, proof.bound, solution, name)
     assert kept is not None, "a backend must yield a solution"

@@ -8,7 +8,7 @@ from scipy.sparse.linalg import splu
 
 from relaxkit.algebra.arrays import EPS, Bools, Floats, Sparse, maxima, power_of_two, totals
 from relaxkit.algebra.cones import Cones, pack, packed_position, triangle, unpack
-from relaxkit.algebra.definite import all_semidefinite, rounding_margin, semidefinite_excess
+from relaxkit.algebra.definite import Prover, all_semidefinite, rounding_margin
 from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.conic.problem import ConicProblem
 
@@ -124,7 +124,7 @@ def made_exact(problem: ConicProblem, multipliers: Floats, columns: Bools) -> tu
 
 
 def _eigenvalue_floor(gram: Sparse, matrix: Sparse, guess: float) -> float:
-    excess = semidefinite_excess(Symmetric.of(gram.tocsr()), np.full(gram.shape[0], guess))
+    excess = Prover().excess(Symmetric.of(gram.tocsr()), np.full(gram.shape[0], guess))
     if excess is None:
         return 0.0
     sizes = abs(matrix).tocsc()

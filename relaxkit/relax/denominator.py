@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from relaxkit.algebra.definite import Prover
 from relaxkit.algebra.intervals import least_value
 from relaxkit.algebra.quadratics import Quadratics, add
 from relaxkit.conic.certificate import Envelope, prove_bound
@@ -18,7 +19,7 @@ from relaxkit.control import Settings
 from relaxkit.relax.lift import Lift
 
 
-def largest_scale(lift: Lift, settings: Settings) -> float:
+def largest_scale(lift: Lift, settings: Settings, prover: Prover) -> float:
     """An upper bound on X[0, 0], which is infinite if the denominator cannot be shown to keep away from 0."""
     program = lift.program
     if program.denominator is None:
@@ -30,7 +31,7 @@ def largest_scale(lift: Lift, settings: Settings) -> float:
         least = _from_one_row(problem, envelope)
         if not least > 0:
             scaling = Scaling(problem, pinned=True)
-            task = Task(problem, envelope, scaling, lambda *_: iter([unchanged(scaling.problem)]))
+            task = Task(problem, envelope, scaling, lambda *_: iter([unchanged(scaling.problem)]), prover)
             least = solve_conic(task, None, Settings(tol=0.05, budget=settings.budget), None).bound
     function = program.denominator
     is_whole = program.discrete[1:][function.coordinates(program.width)[1:]].all()

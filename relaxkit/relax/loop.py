@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from relaxkit.algebra.definite import Prover
 from relaxkit.algebra.intervals import least_value
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.conic.backend import ConicBackend
@@ -45,7 +46,7 @@ class CutLoop:
     ) -> None:
         self._recipe, self._backend, self._settings, self._callback = recipe, backend, settings, callback
         self._budget, self._rng = settings.budget, np.random.default_rng(settings.seed)
-        self._rounding = rounding
+        self._rounding, self._prover = rounding, Prover(settings.seed)
         self.incumbent = Incumbent(recipe.reduced, settings)
         self._bound, self._ceiling = -math.inf, math.inf
         self._history: list[Progress] = []
@@ -111,7 +112,8 @@ class CutLoop:
                 self.incumbent.polish(vectors @ vectors[0])
 
     def _adopt(self, lift: Lift) -> None:
-        self._lift, self._envelope = lift, lift.envelope(scale := largest_scale(lift, self._settings))
+        scale = largest_scale(lift, self._settings, self._prover)
+        self._lift, self._envelope = lift, lift.envelope(scale)
         permanent = as_inequalities(self._recipe.cuts.fixed, lift)
         if self._recipe.blocks.may_weaken and not self._envelope.pinned and math.isfinite(scale):
             # Weak blocks may not keep the denominator positive by themselves.
@@ -125,7 +127,7 @@ class CutLoop:
             problem = lift.problem(cuts)
             scaling = Scaling(problem, self._envelope.pinned)
             layouts = self._recipe.blocks.layouts(lift, scaling.problem)
-            task = Task(problem, self._envelope, scaling, layouts, lambda: self._term_by_term)
+            task = Task(problem, self._envelope, scaling, layouts, self._prover, lambda: self._term_by_term)
         with self._budget.stage("solving"):
             outcome = solve_conic(task, self._backend, replace(settings, ceiling=self.incumbent.cost), start)
         # A tightened box holds only the points that are at least as good as its ceiling.
@@ -236,6 +238,7 @@ class CutLoop:
             _duals=None if value is None else duals,
             rows=len(outcome.solution.multipliers) if outcome else 0,
             cuts=tuple(self._user_cuts),
+            failure_probability=self._prover.failure_probability,
         )
 
 

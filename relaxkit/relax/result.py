@@ -44,7 +44,8 @@ class Result:
     """A proven `bound` on the optimum, and the `objective` of a feasible point, or None if none was found.
 
     `relaxation_value` is the solver's own figure, which proves nothing. `rows` counts the constraints of the
-    last relaxation, and `cuts` holds those that cut functions returned.
+    last relaxation, and `cuts` holds those that cut functions returned. `failure_probability` is 0, unless the
+    proof was too large for a factorisation: then it is the chance that its randomised test passed a wrong bound.
     """
 
     status: Status
@@ -61,6 +62,7 @@ class Result:
     _duals: Callable[[str], Any] | None = None
     rows: int = 0
     cuts: tuple[Constraint, ...] = field(default=())
+    failure_probability: float = 0.0
 
     @property
     def sense(self) -> Literal["min", "max"]:
@@ -128,10 +130,11 @@ class Result:
         return None if (spectrum := self.spectrum) is None else int((spectrum > 1e-3 * spectrum[0]).sum())
 
     def _summary(self) -> dict[str, str]:
-        gap = self.gap
+        gap, risk = self.gap, self.failure_probability
         return {
             "status": str(self.status),
             "bound": f"{self.bound:.8g}",
+            **({"failure_probability": f"{risk:g}"} if risk else {}),
             "objective": "None" if self.objective is None else f"{self.objective:.8g}",
             "gap": "None" if gap is None else f"{gap:.3g}",
             "solver": self.solver,

@@ -1,0 +1,60 @@
+"""A test of definiteness that needs only products with the matrix, and that errs with a known, tiny probability.
+
+Conjugate gradients, which is the Lanczos process in another form, solves `M @ X == G` for a Gaussian G. Let v be
+a unit eigenvector whose eigenvalue is not positive. While the step lengths are positive, `v @ residual` can only
+grow, but for the rounding errors of each step. So a residual that ends small, those errors included, shows that
+either there is no such v, or `v @ G` was as small. That is a Gaussian vector, whatever M is.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.blas import daxpy, ddot, dscal
+
+from relaxkit.algebra.arrays import EPS, Floats
+from relaxkit.algebra.symmetric import Symmetric
+
+_MOST_STEPS = 20_000
+
+
+def probable_excess(matrix: Symmetric, shift: Floats, rng: np.random.Generator, risk: float) -> Floats | None:
+    """A tiny e such that `matrix - diag(shift) + diag(e)` is semidefinite, or None. It is wrong with chance `risk`."""
+    diagonal = matrix.diagonal() - shift
+    scale, order = 1 / np.sqrt(diagonal), matrix.order
+    base = sparse.csr_array(matrix.base - sparse.diags_array(shift))
+    lengths = np.diff(base.indptr)
+    base.data *= np.repeat(scale, lengths) * scale[base.indices]
+    scaled = Symmetric(base, matrix.vectors * scale, matrix.weights)
+    # Bounds on the norms of the absolute values, and on the error of a product with a unit vector.
+    sizes, low_rank = abs(base), float(np.abs(matrix.weights) @ (scaled.vectors**2).sum(axis=1))
+    size = float(sizes.sum(axis=1).max()) + low_rank
+    per_row = (lengths + 8) * sizes.sum(axis=1)
+    per_product = math.sqrt(per_row.max() * ((lengths + 8) @ sizes).max()) + (order + 8) * low_rank
+    # In four dimensions a Gaussian vector is shorter than t with a probability below t**4 / 8.
+    is_definite = _converges(scaled, rng.standard_normal((order, 4)), (8 * risk) ** 0.25, EPS * per_product)
+    return 4 * EPS * size * diagonal if is_definite else None
+
+
+def _converges(matrix: Symmetric, start: Floats, goal: float, product_error: float) -> bool:
+    residual, direction = start.ravel(), start.ravel().copy()
+    square = ddot(residual, residual)
+    # An upper bound on the direction's length, and the sum of all that rounding may have taken from `v @ residual`.
+    length, lost = math.sqrt(square), 0.0
+    for _ in range(_MOST_STEPS):
+        image = (matrix @ direction.reshape(start.shape)).ravel()
+        if not (curvature := ddot(direction, image)) > 0:
+            return False
+        step, before = square / curvature, square
+        residual = daxpy(image, residual, a=-step)
+        square = ddot(residual, residual)
+        lost += step * product_error * length + EPS * (math.sqrt(square) + 2 * length)
+        if 1.001 * (math.sqrt(square) + lost) < goal:
+            return True
+        if not lost < goal / 2:
+            return False
+        direction = daxpy(residual, dscal(square / before, direction))
+        length = math.sqrt(square) + square / before * length
+    return False
