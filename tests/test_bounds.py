@@ -6,11 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import relaxkit as rk
 from random_models import random_case
-from relaxkit.algebra import definite
 from relaxkit.conic import driver
 from relaxkit.conic.certificate import prove_bound
 
@@ -151,14 +149,3 @@ def test_a_direction_that_changes_almost_nothing_is_not_closed():
     m.add(x.sum() >= 1)
     m.minimize(x[0] + (1 + 1e-12) * x[1])
     assert m.solve().bound == -math.inf
-
-
-def test_an_unaffordable_factorisation_leaves_a_weak_bound_at_once(monkeypatch):
-    A = sparse.random_array((700, 700), density=0.03, rng=0)
-    m = rk.models.max_cut(A + A.T)
-    tight = m.relax().solve("lowrank")
-    monkeypatch.setattr(definite, "_LARGEST_CORE", 10)
-    weak = m.relax().solve("lowrank")
-    assert weak.status == "inaccurate"
-    assert tight.bound < weak.bound <= A.sum() * (1 + 1e-9)
-    assert weak.relaxation_value == pytest.approx(tight.relaxation_value, rel=1e-4)

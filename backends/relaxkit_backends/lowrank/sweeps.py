@@ -19,6 +19,7 @@ _MOST_SWEEPS = 6000
 _MOST_DENSE_SWEEPS = 800
 _PANEL = 64
 _WIDEST = 256
+_LOOSE = 2e-3
 
 
 def _sweep(
@@ -173,9 +174,10 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
                 file=sys.stderr,
             )
         if loss <= strictness * allowed:
-            # The estimate sees only the span of V. It can be trusted once V has a column to spare.
+            # The estimate sees only the span of V. It can be trusted once V has a column to spare,
+            # or if the tolerance leaves room for what few columns miss.
             spread = np.linalg.cond(V.T @ V) if V.shape[1] < min(order, _WIDEST) else math.inf
-            if spread > 100:
+            if spread > 100 or settings.tol >= _LOOSE:
                 yield solution
                 strictness, refusals = 0.6 * loss / allowed, refusals + 1
                 # Refused at this accuracy, the proof is limited by its own rounding, and more sweeps cannot help.
@@ -197,7 +199,7 @@ def _first_factor(structure: Structure, settings: Settings, rng: np.random.Gener
     """Random, with a power of two of columns: the kernel is compiled once for each width."""
     order, (low, high) = structure.order, structure.norms.bounds[:, 1:]
     is_convex = not ((low > 0) | np.isfinite(high)).any()
-    wanted = 8 if order <= 40 or is_convex else 16 if order <= 1000 else 32
+    wanted = 8 if order <= 40 or is_convex else 16 if order <= 1000 or settings.tol >= _LOOSE else 32
     rank = 8 * 2 ** max(0, math.ceil(math.log2(settings.options.get("rank", wanted) / 8)))
     V: Floats = rng.standard_normal((order, rank)) / math.sqrt(rank)
     return V * np.eye(1, rank) if is_convex and structure.is_walled.any() else V
