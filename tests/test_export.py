@@ -13,7 +13,7 @@ import relaxkit as rk
 from conic_problems import SHAPES, planted
 from relaxkit.conic.dualize import dualize
 from relaxkit.errors import FormatError
-from relaxkit.formats.conic_files import cbf_text, export_text, sdpa_text
+from relaxkit.formats.conic_files import cbf_text, export_text, sdpa_file
 from relaxkit.formats.sdpa import read_sdpa
 from relaxkit.testing.expectations import spin_glass
 
@@ -79,7 +79,9 @@ CONES = {
 READERS = {"sdpa": csdp_value, "cbf": cbf_value}
 
 
-@pytest.mark.parametrize(("format", "write"), [("sdpa", sdpa_text), ("cbf", cbf_text)])
+@pytest.mark.parametrize(
+    ("format", "write"), [("sdpa", lambda problem: sdpa_file(problem).text()), ("cbf", cbf_text)]
+)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_conic_problem_and_its_dual_keep_their_values(shape, format, write, tmp_path):
     problem, value = planted(shape)

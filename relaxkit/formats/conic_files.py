@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Sparse, marked, maxima, ranges
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, marked, maxima, ranges
+from relaxkit.algebra.products import expanded
+from relaxkit.algebra.quadratics import stack
 from relaxkit.conic import Cones, ConicProblem, matrix_entries
 from relaxkit.conic.dualize import dualize
 from relaxkit.conic.face import restrict
@@ -16,12 +19,16 @@ from relaxkit.conic.flatten import flatten
 from relaxkit.conic.native_picos import dual_is_smaller
 from relaxkit.conic.packing import packed_coefficients
 from relaxkit.conic.redundancy import drop_redundancy
+from relaxkit.control import require_memory
 from relaxkit.errors import FormatError
+from relaxkit.formats.lines import number_lines
+from relaxkit.formats.sdpa import SdpaFile
 
 if TYPE_CHECKING:
     from relaxkit.relax.relaxation import Relaxation
 
 EXPORT_FORMATS = ("sdpa", "cbf")
+_BYTES_PER_VARIABLE = 400
 
 
 def export_text(relaxation: Relaxation, format: str, *, compact: bool = False) -> str:
@@ -32,18 +39,65 @@ def export_text(relaxation: Relaxation, format: str, *, compact: bool = False) -
     """
     if format not in EXPORT_FORMATS:
         raise FormatError(f"cannot export to {format!r}: choose from {', '.join(EXPORT_FORMATS)}")
-    problem, maximize = relaxation.conic(), relaxation.program.sense == "max"
     if format == "cbf":
-        return cbf_text(problem, maximize)
+        return cbf_text(relaxation.conic(), relaxation.program.sense == "max")
+    content, sign = sdpa_export(relaxation, compact)
+    return content.text(
+        f"The optimal value of this file is {'MINUS ' * (sign < 0)}the value of the relaxation."
+    )
+
+
+def sdpa_export(relaxation: Relaxation, compact: bool) -> tuple[SdpaFile, int]:
+    """The file's content, and the sign that turns its value into the relaxation's."""
+    problem, maximize = relaxation.conic(), relaxation.program.sense == "max"
     dual = dual_is_smaller(problem) if compact else maximize
-    sign = "" if dual == maximize else "MINUS "
-    comment = f"The optimal value of this file is {sign}the value of the relaxation."
-    return sdpa_text(dualize(problem)[0] if dual else problem, comment)
+    return _dual_file(problem) if dual else sdpa_file(problem), 1 if dual == maximize else -1
 
 
-def sdpa_text(problem: ConicProblem, comment: str = "") -> str:
+def sdpa_file(problem: ConicProblem) -> SdpaFile:
     """The problem as `minimise c @ x subject to sum(x[k] * F[k]) - F[0] >> 0`, with the same value."""
-    problem = _without_constant(_without_equalities(flatten(problem)[0]))
+    entries = Cones(semidefinite=problem.orders).size
+    require_memory(
+        _BYTES_PER_VARIABLE * entries,
+        f"an SDPA file with a variable for each of {entries:,} matrix entries",
+        "write the compact file, or CBF",
+    )
+    flat = flatten(problem)[0]
+    return _flat_file(flat, flat.cones.semidefinite, *matrix_entries(flat.cones))
+
+
+def _dual_file(problem: ConicProblem) -> SdpaFile:
+    """The dual has a row for every entry of X. To keep only those in use, each poses as a block of order 1."""
+    problem = restrict(problem)[0]
+    both = expanded(stack([problem.block_cost, problem.block_rows]))
+    keys = np.maximum(both.left, both.right) * problem.order + np.minimum(both.left, both.right)
+    used, place = np.unique(keys, return_inverse=True)
+    both = replace(both, left=place, right=place)
+    posing = replace(
+        problem,
+        orders=(1,) * len(used),
+        block_cost=both.take(np.arange(1)),
+        block_rows=both.take(np.arange(1, both.count)),
+    )
+    high, low = np.divmod(used, max(problem.order, 1))
+    block = problem.block_of[low]
+    start = problem.block_starts[block]
+    number, *others = matrix_entries(Cones(semidefinite=problem.cones.semidefinite))
+    entries = zip(
+        (block, low - start, high - start, np.where(low == high, 1.0, 2.0)),
+        (len(problem.orders) + number, *others),
+        strict=True,
+    )
+    labels: list[Any] = [np.concatenate(pair) for pair in entries]
+    orders = [*problem.orders, *problem.cones.semidefinite]
+    return _flat_file(flatten(dualize(posing)[0])[0], orders, *labels)
+
+
+def _flat_file(
+    problem: ConicProblem, orders: Sequence[int], number: Ints, low: Ints, high: Ints, factors: Floats
+) -> SdpaFile:
+    """Each semidefinite row of the problem is entry (low, high) of that matrix, times a factor."""
+    problem = _without_constant(_without_equalities(problem))
     cones = problem.cones
     sizes = np.array(cones.second_order, dtype=np.int64)
     first = int(cones.linear > 0)
@@ -52,7 +106,6 @@ def sdpa_text(problem: ConicProblem, comment: str = "") -> str:
     linear, in_cones = np.arange(cones.linear), np.arange(cones.linear, cones.semidefinite_start)
     cone, place = cones.owner[in_cones] - cones.linear, ranges(np.zeros_like(sizes), sizes)
     tail = place > 0
-    number, low, high, factors = matrix_entries(cones)
     source, block, row, column = np.hstack(
         [
             (linear, 0 * linear, linear, linear),
@@ -64,11 +117,8 @@ def sdpa_text(problem: ConicProblem, comment: str = "") -> str:
     entries = sparse.hstack([sparse.csr_array(-problem.offset[:, None]), problem.matrix], "csr")[source]
     at, matrix, values = _nonzeros(entries, by_column=True)
     values = values / np.append(np.ones(len(source) - len(factors)), factors)[at]
-
-    orders = [-cones.linear] * first + [*cones.second_order, *cones.semidefinite]
-    header = [f'"{line}' for line in comment.splitlines()] + [str(len(problem.cost)), str(len(orders))]
-    header += [" ".join(map(str, numbers)) for numbers in (orders, problem.cost.tolist())]
-    return "\n".join([*header, *_lines(matrix, block[at] + 1, row[at] + 1, column[at] + 1, values), ""])
+    blocks = [-cones.linear] * first + [*cones.second_order, *orders]
+    return SdpaFile(blocks, problem.cost, matrix, block[at], row[at], column[at], values)
 
 
 def _without_equalities(problem: ConicProblem) -> ConicProblem:
@@ -125,11 +175,11 @@ def cbf_text(problem: ConicProblem, maximize: bool = False) -> str:
         "VAR": [f"F {scalars}"] * bool(scalars),
         "PSDCON": [*map(str, matrices.semidefinite)],
         "CON": [f"{name} {size}" for name, size in [*domains, ("L+", len(single))] if size],
-        "OBJACOORD": _lines(*_nonzeros(sign * problem.cost[None])[1:]),
-        "ACOORD": _lines(*_nonzeros(problem.matrix[plain])),
-        "BCOORD": _lines(*_nonzeros(problem.offset[None, plain])[1:]),
-        "HCOORD": _lines(number, variable, *entries),
-        "DCOORD": _lines(*_lower_entries(problem.offset[None, others], matrices)[1:]),
+        "OBJACOORD": number_lines(*_nonzeros(sign * problem.cost[None])[1:]),
+        "ACOORD": number_lines(*_nonzeros(problem.matrix[plain])),
+        "BCOORD": number_lines(*_nonzeros(problem.offset[None, plain])[1:]),
+        "HCOORD": number_lines(number, variable, *entries),
+        "DCOORD": number_lines(*_lower_entries(problem.offset[None, others], matrices)[1:]),
     }
     if problem.orders:
         blocks, rows = Cones(semidefinite=problem.orders), packed_coefficients(problem.block_rows, problem)
@@ -137,8 +187,8 @@ def cbf_text(problem: ConicProblem, maximize: bool = False) -> str:
             # A matrix inequality of CBF can hold only scalars.
             return cbf_text(flatten(problem)[0], maximize)
         cost = sign * packed_coefficients(problem.block_cost, problem)
-        sections["OBJFCOORD"] = _lines(*_lower_entries(cost, blocks)[1:])
-        sections["FCOORD"] = _lines(*_lower_entries(rows[plain], blocks))
+        sections["OBJFCOORD"] = number_lines(*_lower_entries(cost, blocks)[1:])
+        sections["FCOORD"] = number_lines(*_lower_entries(rows[plain], blocks))
 
     totals = {"VAR": f"{scalars} ", "CON": f"{len(plain)} "}
     parts = ["VER\n3", f"OBJSENSE\n{'MAX' if maximize else 'MIN'}"]
@@ -161,8 +211,3 @@ def _nonzeros(matrix: Sparse | Floats, by_column: bool = False) -> tuple[Any, An
     row, column, values = sparse.find(matrix)
     order = np.lexsort((row, column) if by_column else (column, row))
     return row[order], column[order], values[order]
-
-
-def _lines(*columns: Any) -> list[str]:
-    """Python prints the shortest digits that read back as the same number."""
-    return [" ".join(map(str, line)) for line in zip(*(column.tolist() for column in columns), strict=True)]

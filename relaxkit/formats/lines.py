@@ -45,6 +45,12 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))
 
 
+def number_lines(*columns: Ints | Floats) -> list[str]:
+    """The columns side by side. Python prints the shortest digits that read back as the same number."""
+    template = " ".join(["%r"] * len(columns))
+    return [template % line for line in zip(*(column.tolist() for column in columns), strict=True)]
+
+
 def require_size(count: int, what: str, where: str) -> None:
     if count > MOST_ITEMS:
         raise TooLargeError(

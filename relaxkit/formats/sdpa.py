@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from relaxkit.algebra.arrays import Floats, Ints
 from relaxkit.control import require_memory
-from relaxkit.formats.lines import Lines, read_text, repeats, require_size
+from relaxkit.formats.lines import Lines, number_lines, read_text, repeats, require_size
 from relaxkit.modeling.functions import concatenate
 from relaxkit.relax.model import Model
 
@@ -17,8 +19,25 @@ _PUNCTUATION = str.maketrans(",(){}", "     ")
 _BYTES_PER_MATRIX_ENTRY = 40
 
 
-def read_sdpa(path: Path) -> Model:
-    """A model with the free vector "x", and the constraints "block1", "block2" and so on."""
+class SdpaFile(NamedTuple):
+    """What a file holds: the blocks' orders (negative if diagonal), c, and the upper triangles of the F."""
+
+    orders: list[int]
+    cost: Floats
+    matrix: Ints
+    block: Ints
+    row: Ints
+    column: Ints
+    values: Floats
+
+    def text(self, comment: str = "") -> str:
+        header = [f'"{line}' for line in comment.splitlines()] + [str(len(self.cost)), str(len(self.orders))]
+        header += [" ".join(map(str, numbers)) for numbers in (self.orders, self.cost.tolist())]
+        entries = number_lines(self.matrix, self.block + 1, self.row + 1, self.column + 1, self.values)
+        return "\n".join([*header, *entries, ""])
+
+
+def parse_sdpa(path: Path) -> SdpaFile:
     # Header lines may name their content, as in "3 = mDIM".
     text = re.sub(r"=.*", "", read_text(path)).translate(_PUNCTUATION)
     lines = Lines(path, text, comments='"*#')
@@ -33,9 +52,18 @@ def read_sdpa(path: Path) -> Model:
     lines.refuse(repeats(matrix, block, i, j), "repeats an entry: list one triangle only")
     if count not in matrix:
         raise lines.error(f"the file ends with no entry of matrix {count}: is it cut short?", len(matrix))
+    return SdpaFile(orders, cost, matrix, block, i, j, values)
 
+
+def read_sdpa(path: Path) -> Model:
+    """A model with the free vector "x", and the constraints "block1", "block2" and so on."""
+    return sdpa_model(parse_sdpa(path))
+
+
+def sdpa_model(content: SdpaFile) -> Model:
+    orders, cost, matrix, block, i, j, values = content
     model = Model()
-    x = model.continuous(count, name="x")
+    x = model.continuous(len(cost), name="x")
     model.minimize(cost @ x)
     weights = concatenate([-1, x])
     by_block = np.split(
