@@ -34,7 +34,8 @@ def compare(
     ] = "auto",
     truth: Annotated[str, Option(metavar="NAME", help="The exact solver, or none.")] = "auto",
     repeats: Annotated[int, Option(min=1, metavar="N", help="How many instances of each toy.")] = 1,
-    jobs: Annotated[int, Option(metavar="N", help="How many processes; -1 is one for each core.")] = 1,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Keep finished solves here, and skip them next time.")
     ] = None,
@@ -63,7 +64,7 @@ def compare(
     models: dict[str, Model] = {}
     for instance in instances:
         models |= _models(instance, format, range(seed, seed + repeats))
-    with output.live_line() as update:
+    with studies.cluster(scheduler), output.live_line() as update:
         table = studies.compare(
             models,
             options.names(relaxations),

@@ -23,6 +23,10 @@ Decimal = Annotated[
 ]
 Blocks = Annotated[str, Option(metavar="NAME", help="auto, full, chordal or pairs.")]
 Cuts = Annotated[str, Option(metavar="A,B", help="Cuts that tighten the bound: rlt, triangle.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="How many processes; -1 is one for each core.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, as in tcp://host:8786.")
+]
 
 
 def names(listed: str) -> list[str]:

@@ -4,5 +4,6 @@ from relaxkit.studies import toys
 from relaxkit.studies.comparison import compare
 from relaxkit.studies.table import Comparison, Row
 from relaxkit.studies.validity import Report, check
+from relaxkit.studies.workers import cluster
 
-__all__ = ["Comparison", "Report", "Row", "check", "compare", "toys"]
+__all__ = ["Comparison", "Report", "Row", "check", "cluster", "compare", "toys"]

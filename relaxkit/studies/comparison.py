@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias
 
 from relaxkit.backend import load_backend
 from relaxkit.control import Status
-from relaxkit.errors import ModelError, RelaxkitError
+from relaxkit.errors import ModelError, RelaxkitError, SolverError
 from relaxkit.relax.arguments import checked_settings
 from relaxkit.relax.families import FAMILIES
 from relaxkit.relax.model import Model
@@ -21,6 +21,7 @@ from relaxkit.relax.relaxation import Relaxation
 from relaxkit.studies.checkpoint import Checkpoint, digest
 from relaxkit.studies.scoring import Record, Scorer
 from relaxkit.studies.table import Comparison
+from relaxkit.studies.workers import require_jobs, running
 
 Recipe: TypeAlias = str | Mapping[str, Any] | Callable[[Model], Relaxation]
 
@@ -37,7 +38,7 @@ def compare(
     tol: float = 1e-4,
     time_limit: float | None = None,
     seed: int = 0,
-    n_jobs: int = 1,
+    n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Comparison:
@@ -57,7 +58,7 @@ def compare(
     tol, time_limit, seed
         For each solve. Without `time_limit`, an exact solve stops after 60 seconds and gives an interval.
     n_jobs : int
-        The number of processes, as in joblib.
+        The number of processes, as in joblib. Inside `cluster`, the work goes to that cluster.
     checkpoint : path
         Each solve is appended to this file as it ends. A later call skips the solves that it finds there
         with the same model, relaxation, solver and settings.
@@ -73,8 +74,7 @@ def compare(
     for name in {*solver_names, truth if isinstance(truth, str) else "auto"} - {"auto"}:
         load_backend(name)
     checked_settings("auto", tol, time_limit, None, seed, False, None)
-    if not isinstance(n_jobs, int) or n_jobs == 0:
-        raise ModelError(f"n_jobs must be a number of processes, or -1 for one on each core, not {n_jobs!r}")
+    require_jobs(n_jobs)
 
     settings = {"tol": tol, "time_limit": time_limit, "seed": seed}
     exact = {
@@ -221,38 +221,30 @@ def _failure(error: Exception) -> Record:
 
 def _run(
     tasks: Mapping[tuple[str, ...], Callable[[], Record]],
-    n_jobs: int,
+    n_jobs: int | None,
     checkpoint: Checkpoint | None,
     progress: Callable[[int, int], object] | None,
 ) -> dict[tuple[str, ...], Record]:
-    from concurrent.futures import BrokenExecutor
-
-    from joblib import Parallel, delayed
-
     keys = {place: digest(task) for place, task in tasks.items()} if checkpoint else {}
     done = {
         place: checkpoint.records[key]
         for place, key in keys.items()
         if checkpoint and key in checkpoint.records
     }
-    waiting = [delayed(_attempt)(place, task) for place, task in tasks.items() if place not in done]
+    waiting = [partial(_attempt, place, task) for place, task in tasks.items() if place not in done]
     unfinished: Record = {"status": str(Status.INTERRUPTED)}
-    outcomes = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(waiting)
     try:
-        for place, record in outcomes:
-            done[place] = record
-            if record["status"] == Status.INTERRUPTED:
-                break
-            if checkpoint and record["status"] != "error":
-                checkpoint.save(keys[place], record)
-            if progress:
-                progress(len(done), len(tasks))
+        with running(waiting, n_jobs) as outcomes:
+            for place, record in outcomes:
+                done[place] = record
+                if record["status"] == Status.INTERRUPTED:
+                    break
+                if checkpoint and record["status"] != "error":
+                    checkpoint.save(keys[place], record)
+                if progress:
+                    progress(len(done), len(tasks))
     except KeyboardInterrupt:
         pass
-    except BrokenExecutor as error:
+    except (BrokenExecutor, SolverError) as error:  # The workers are gone.
         unfinished = _failure(error)
-    finally:
-        # joblib warns about the solves that are given up here.
-        with warnings.catch_warnings(action="ignore"):
-            outcomes.close()
     return {place: done.get(place, unfinished) for place in tasks}

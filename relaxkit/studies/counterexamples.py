@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from relaxkit.exact.assignments import Screen, assignment_count, assignments
 from relaxkit.exact.backend import ExactBackend, ExactSolution
 from relaxkit.exact.scaling import Scaled
 from relaxkit.modeling.program import Program
+from relaxkit.studies.workers import running
 
 _SAMPLES = 512
 _MOST_EVALUATIONS = 2**30
@@ -50,7 +53,7 @@ class Hunt:
                 break
         return list(points.values())
 
-    def run(self, cuts: Quadratics, provable: int) -> Counterexample | None:
+    def run(self, cuts: Quadratics, provable: int, n_jobs: int | None) -> Counterexample | None:
         """Each of `cuts` must not be negative. Only the first `provable` are worth an exact solve each."""
         program = self._scaled.program
         work = assignment_count(program) * (cuts.count + program.functions.count + program.width)
@@ -60,7 +63,7 @@ class Hunt:
             self.points += 1
             if found := self._removal(cuts, z):
                 return found
-        return self._minimise_each(cuts, provable)
+        return self._minimise_each(cuts, provable, n_jobs)
 
     def _sizes(self, cuts: Quadratics, z: Floats) -> Floats:
         program = self._program
@@ -86,32 +89,39 @@ class Hunt:
         self.exhaustive = True
         return None
 
-    def _minimise_each(self, cuts: Quadratics, count: int) -> Counterexample | None:
+    def _minimise_each(self, cuts: Quadratics, count: int, n_jobs: int | None) -> Counterexample | None:
         proven = 0
-        for number in range(count):
-            if self._settings.budget.exhausted():
-                break
-            cut = cuts.at_position(number).pruned()
-            least = self._minimum(replace(self._program, cost=cut, denominator=None))
-            if least.status is Status.INTERRUPTED:
-                raise KeyboardInterrupt
-            if least.point is not None and self._program.is_feasible(least.point):
-                self.points += 1
-                if found := self._removal(cuts, least.point):
-                    return found
-            near = np.zeros(self._program.width) if least.point is None else least.point
-            proven += bool(least.bound >= -self._tolerance * self._sizes(cut, near)[0])
+        with running(self._minimisations(cuts, count), n_jobs, ordered=True) as minima:
+            for number, least in enumerate(minima):
+                if least.status is Status.INTERRUPTED:
+                    raise KeyboardInterrupt
+                if least.point is not None and self._program.is_feasible(least.point):
+                    self.points += 1
+                    if found := self._removal(cuts, least.point):
+                        return found
+                near = np.zeros(self._program.width) if least.point is None else least.point
+                proven += bool(
+                    least.bound >= -self._tolerance * self._sizes(cuts.at_position(number), near)[0]
+                )
         self.exhaustive = proven == count
         return None
 
-    def _minimum(self, program: Program) -> ExactSolution:
-        """Variables outside the cut and the constraints cost nothing, which brings large models in reach."""
-        seconds = min(_SECONDS_PER_CUT, self._settings.budget.remaining)
-        for name, options in (("enumerate", {"max_seconds": 0.5}), ("scip", {})):
-            try:
-                backend = usable_backend(name)
-                assert isinstance(backend, ExactBackend)
-                return backend.solve(program, Settings(tol=1e-2, options=options, budget=Budget(seconds)))
-            except SolverError:
-                continue
-        return ExactSolution(Status.INACCURATE, -np.inf, None)
+    def _minimisations(self, cuts: Quadratics, count: int) -> Iterator[Callable[[], ExactSolution]]:
+        """Each is drawn as it starts, and so knows how much time is left."""
+        for number in range(count):
+            if self._settings.budget.exhausted():
+                return
+            program = replace(self._program, cost=cuts.at_position(number).pruned(), denominator=None)
+            yield partial(_minimum, program, min(_SECONDS_PER_CUT, self._settings.budget.remaining))
+
+
+def _minimum(program: Program, seconds: float) -> ExactSolution:
+    """Variables outside the cut and the constraints cost nothing, which brings large models in reach."""
+    for name, options in (("enumerate", {"max_seconds": 0.5}), ("scip", {})):
+        try:
+            backend = usable_backend(name)
+            assert isinstance(backend, ExactBackend)
+            return backend.solve(program, Settings(tol=1e-2, options=options, budget=Budget(seconds)))
+        except SolverError:
+            continue
+    return ExactSolution(Status.INACCURATE, -np.inf, None)

@@ -19,6 +19,7 @@ from relaxkit.relax.cuts import CutFunction, constraints_in
 from relaxkit.relax.moments import Moments
 from relaxkit.relax.relaxation import Relaxation
 from relaxkit.studies.counterexamples import Hunt
+from relaxkit.studies.workers import require_jobs
 
 _PROBES = 16
 """At how many feasible points each cut function is called, beside the calls of the solve."""
@@ -62,16 +63,23 @@ class Report:
 
 
 def check(
-    relaxation: Relaxation, solver: str = "auto", *, time_limit: float | None = 30.0, seed: int = 0
+    relaxation: Relaxation,
+    solver: str = "auto",
+    *,
+    time_limit: float | None = 30.0,
+    seed: int = 0,
+    n_jobs: int | None = None,
 ) -> Report:
     """Look for a feasible point that the relaxation wrongly removes.
 
     The relaxation is solved on `solver`, in at most half of `time_limit`. Tested are its bound, its fixed
     cuts, and the cuts that its functions return, during that solve and at a few feasible points. A small
-    discrete model is enumerated. Any other is sampled, and then each cut is minimised by an exact solver.
+    discrete model is enumerated. Any other is sampled, and then each cut is minimised by an exact solver,
+    in `n_jobs` processes or on the `cluster` in force.
     """
     if not isinstance(relaxation, Relaxation):
         raise ModelError(f"check takes what model.relax(cuts=...) returns, not {type(relaxation).__name__}")
+    require_jobs(n_jobs)
     settings = checked_settings(solver, 1e-4, time_limit, None, seed, False, None)
     program, given = relaxation.program, relaxation.cuts
     found = [(f"fixed cut {number}", cut) for number, cut in enumerate(given.fixed)]
@@ -100,7 +108,7 @@ def check(
     if (bound := program.sign * result.bound) > -math.inf:
         names.append("the relaxation's bound")
         cuts = stack([cuts, _bound_as_cut(program, bound)])
-    failure = hunt.run(cuts, provable=count)
+    failure = hunt.run(cuts, provable=count, n_jobs=n_jobs)
     if failure is None:
         return Report(count, hunt.points, hunt.exhaustive)
     number, z = failure
