@@ -1,21 +1,49 @@
-"""Triangle and RLT cuts on public instances, beside the same relaxations in CVXPY with SCS.
-
-Usage: python benchmarks/cuts.py [ncut] [biqmac] [boxqp] [banded]
-"""
+"""How good the rounded points are, and what cuts and blocks gain, on public instances."""
 
 import itertools
-import sys
 import time
 import tracemalloc
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 import relaxkit as rk
-from timing import instances, measured, print_row
+from benchmarks import generated
+from benchmarks.families import box_qp_data
+from benchmarks.page import Table
+from benchmarks.timing import instances, measured
+from relaxkit.formats import read_graph
 
 PEER_SECONDS = 60
+
+
+def wanted(folder, options):
+    return [(name, *file) for name, file in instances(folder).items() if options.wants(name)]
+
+
+def typed_by_hand(A):
+    edges, m = sparse.triu(A, 1).tocoo(), rk.Model()
+    y = m.spin(A.shape[0])
+    m.maximize(edges.data @ (1 - y[edges.row] * y[edges.col]) / 2)
+    return m.relax().solve()
+
+
+def gset(options):
+    table = Table(
+        "cuts gset", "File", "Bound over reference", "Cut under best known", "Time by hand / shipped"
+    )
+    for name, path, facts in wanted("gset", options):
+        A = read_graph(path, "gset").adjacency
+        seconds, result = measured(lambda A=A: rk.models.max_cut(A).relax().solve())
+        over, under = (
+            result.bound / float(facts["sdp_bound"]) - 1,
+            1 - result.objective / float(facts["value"]),
+        )
+        by_hand = measured(partial(typed_by_hand, A))[0]
+        table.add(name.removesuffix(".txt"), f"{over:.1e}", f"{under:.1%}", by_hand / seconds)
+    return table
 
 
 def triangle_loop_in_cvxpy(A, best_cut):
@@ -42,94 +70,90 @@ def triangle_loop_in_cvxpy(A, best_cut):
         chosen = np.union1d(chosen[slack[chosen] < 1e-2], worst[slack[worst] < -1e-4])
 
 
-def ncut():
-    print_row("graph", "cut", "proven bound", "seconds", "SCS value", "SCS seconds", "ratio")
-    for name in ("karate.mtx", "dolphins.mtx", "football.gml", "polbooks.gml"):
+def ncut(options):
+    table = Table("cuts ncut", "Graph", "Cut", "Proven bound", "Ours", "SCS's value", "SCS", "SCS / ours")
+    for name in filter(options.wants, ("karate.mtx", "dolphins.mtx", "football.gml", "polbooks.gml")):
         A = (rk.read(instances("graphs")[name][0]).toarray() > 0) * 1.0
         ours, result = measured(
             lambda A=A: rk.models.normalized_cut(A).relax(cuts=["triangle"]).solve(tol=1e-3), 5
         )
         theirs, value = triangle_loop_in_cvxpy(A, result.objective)
-        print_row(
-            name,
-            f"{result.objective:.6f}",
-            f"{result.bound:.6f}",
-            ours,
-            f"{value:.6f}",
-            theirs,
-            theirs / ours,
-        )
+        values = f"{result.objective:.6f}", f"{result.bound:.6f}"
+        table.add(name, *values, ours, f"{value:.6f}", theirs, theirs / ours)
+    return table
 
 
-def biqmac():
-    print_row("file", "optimum", "plain bound", "with triangles", "share closed", "rounded", "seconds")
-    for name, (path, reference) in instances("biqmac").items():
-        model, optimum = rk.read(path), float(reference["value"])
+def biqmac(options):
+    table = Table(
+        "cuts biqmac",
+        "File",
+        "Optimum",
+        "Plain bound",
+        "With triangles",
+        "Share closed",
+        "Rounded",
+        "Seconds",
+    )
+    for name, path, facts in wanted("biqmac", options):
+        model, optimum = rk.read(path), float(facts["value"])
         plain, result = model.relax().solve(), model.relax(cuts=["triangle"]).solve()
-        closed = (plain.bound - result.bound) / (plain.bound - optimum)
-        print_row(
-            name,
-            f"{optimum:g}",
-            f"{plain.bound:.2f}",
-            f"{result.bound:.2f}",
-            closed,
-            f"{result.objective:g}",
-            result.seconds,
+        bounds, closed = (
+            (f"{plain.bound:.2f}", f"{result.bound:.2f}"),
+            (plain.bound - result.bound) / (plain.bound - optimum),
         )
+        table.add(name, f"{optimum:g}", *bounds, closed, f"{result.objective:g}", result.seconds)
+    return table
 
 
-def all_rlt_in_cvxpy(path, eps):
-    numbers = np.array(path.read_text().split(), dtype=float)
-    n = int(numbers[0])
-    c, Q = numbers[1 : n + 1], numbers[n + 1 :].reshape(n, n)
+def all_rlt_in_cvxpy(Q, c, eps):
+    n = len(c)
     Z, (i, j) = cp.Variable((n + 1, n + 1), PSD=True), np.triu_indices(n)
     x, X = Z[0, 1:], Z[1:, 1:]
     constraints = [Z[0, 0] == 1, X[i, j] >= 0, X[i, j] <= x[i], X[i, j] <= x[j], X[i, j] >= x[i] + x[j] - 1]
-    return cp.Problem(cp.Maximize(cp.sum(cp.multiply(Q, X)) / 2 + c @ x), constraints).solve(
+    return cp.Problem(cp.Maximize(cp.sum(cp.multiply(Q, X)) + c @ x), constraints).solve(
         solver="SCS", eps=eps
     )
 
 
-def boxqp():
+def boxqp(options):
     """SCS is timed at the loosest of its tolerances that comes within 1e-3 of its own value at 1e-5."""
-    print_row(
-        "file", "optimum", "rounded", "bound", "all RLT rows", "distance", "seconds", "SCS seconds", "ratio"
+    table = Table(
+        "cuts boxqp",
+        "File",
+        "Optimum",
+        "Rounded",
+        "Bound",
+        "All RLT rows",
+        "Distance",
+        "Ours",
+        "SCS",
+        "SCS / ours",
     )
-    for name, (path, reference) in instances("boxqp").items():
+    for name, path, facts in wanted("boxqp", options):
         ours, result = measured(lambda path=path: rk.read(path).relax(cuts=["rlt"]).solve(tol=1e-3), 1.5)
-        full = all_rlt_in_cvxpy(path, 1e-5)
+        peer = partial(all_rlt_in_cvxpy, *box_qp_data(path))
+        full = peer(1e-5)
         for eps in (1e-2, 1e-3, 1e-4, 1e-5):
-            theirs, value = measured(lambda path=path, eps=eps: all_rlt_in_cvxpy(path, eps), 0.1)
+            theirs, value = measured(partial(peer, eps), 0.1)
             if abs(value - full) <= 1e-3 * full:
                 break
-        values = (
-            f"{number:.2f}" for number in (float(reference["value"]), result.objective, result.bound, full)
-        )
-        print_row(name, *values, f"{result.bound / full - 1:.1e}", ours, theirs, theirs / ours)
+        values = (f"{number:.2f}" for number in (float(facts["value"]), result.objective, result.bound, full))
+        table.add(name, *values, f"{result.bound / full - 1:.1e}", ours, theirs, theirs / ours)
+    return table
 
 
-def banded_model(n):
-    rng, m = np.random.default_rng(n), rk.Model()
-    x = m.continuous(n, lower=-1, upper=1)
-    Q = sparse.diags_array([rng.normal(size=n - k) for k in range(4)], offsets=range(4))
-    m.add(x[:-1] * x[1:] <= 0.5)
-    m.minimize(x @ Q @ x + rng.normal(size=n) @ x)
-    return m
-
-
-def banded():
-    print_row("variables", "solver", "status", "gap", "seconds", "Python's peak MB")
-    for n, solver in itertools.product((1250, 2500, 5000, 10_000), ("clarabel", "auto")):
-        seconds, result = measured(
-            lambda n=n, solver=solver: banded_model(n).relax("chordal").solve(solver), 0.1
-        )
+def banded(options):
+    table = Table("cuts banded", "Variables", "Solver", "Seconds", "Python's peak MB")
+    for n in (n for n in (1250, 2500, 5000, 10_000) if options.wants(f"banded {n}")):
+        model = generated.banded(n, options.seed)
+        seconds, result = measured(lambda model=model: model().relax("chordal").solve(), 0.1)
         tracemalloc.start()
-        banded_model(n).relax("chordal").solve(solver, rounding=False)
+        model().relax("chordal").solve(rounding=False)
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-        print_row(n, f"{solver}: {result.solver}", result.status, result.gap, seconds, peak)
+        table.add(n, result.solver, seconds, peak)
+    return table
 
 
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ("ncut", "biqmac", "boxqp", "banded"):
-        {"ncut": ncut, "biqmac": biqmac, "boxqp": boxqp, "banded": banded}[part]()
+def tables(options):
+    return (part(options) for part in (gset, biqmac, boxqp, ncut, banded))

@@ -1,11 +1,10 @@
 """The proven gap of the semi-supervised SVM with tightening and RLT, set up as Piccialli, Schwiddessen and Sudoso do.
 
 The labelled rows are a seeded share of each class. They alone choose the kernel and C, by cross-validation.
-The unlabelled rows together cost WEIGHT times as much as the labelled ones.
-Usage: python benchmarks/s3vm_gaps.py WEIGHT [NAME ...]
+The unlabelled rows together cost `weight` times as much as the labelled ones.
 """
 
-import sys
+import itertools
 
 import numpy as np
 from scipy.optimize import nnls
@@ -13,10 +12,12 @@ from scipy.spatial.distance import cdist
 from sklearn.model_selection import StratifiedKFold
 
 import relaxkit as rk
-from timing import instances, print_row
+from benchmarks.page import Table
+from benchmarks.timing import instances
 
 NAMES = ("2moons", "heart", "ionosphere", "connectionist")
 SEEDS = (0, 1, 2)
+WEIGHTS = (0.2, 1)
 SECONDS = 20
 
 
@@ -48,18 +49,19 @@ def model_of(path, share, seed, weight):
     return rk.models.s3vm(kernels[name], labels, costs, balance="mean"), f"{name} {C:.2g}"
 
 
-if __name__ == "__main__":
-    files = instances("s3vm")
-    print_row("set", "labelled", "kernel and C", "plain gap %", "gap with RLT %", "mean", "seconds")
-    for name in sys.argv[2:] or NAMES:
-        for share in (0.1, 0.2, 0.3):
-            models, choices = zip(
-                *(model_of(files[f"{name}.txt"][0], share, seed, float(sys.argv[1])) for seed in SEEDS),
-                strict=True,
-            )
-            plain = [100 * model.relax().solve().gap for model in models]
-            results = [model.relax(cuts=["rlt"]).solve(tol=1e-3, time_limit=SECONDS) for model in models]
-            gaps = [100 * result.gap for result in results]
-            listed = [", ".join(f"{gap:.2f}" for gap in series) for series in (plain, gaps)]
-            seconds = float(np.mean([result.seconds for result in results]))
-            print_row(name, f"{share:.0%}", ", ".join(choices), *listed, f"{np.mean(gaps):.2f}", seconds)
+def tables(options):
+    columns = [name for weight in WEIGHTS for name in (f"Weight {weight}: plain", "with RLT")]
+    table, files = Table("s3vm-gaps", "Set", "Labelled", "Kernel and C", *columns), instances("s3vm")
+    for name, share in itertools.product(NAMES, (0.1, 0.2, 0.3)):
+        if not options.wants(f"{name} {share:.0%}"):
+            continue
+        cells = []
+        for weight in WEIGHTS:
+            pairs = [model_of(files[f"{name}.txt"][0], share, seed, weight) for seed in SEEDS]
+            plain = [model.relax().solve() for model, _ in pairs]
+            with_rlt = [model.relax(cuts=["rlt"]).solve(tol=1e-3, time_limit=SECONDS) for model, _ in pairs]
+            cells += [
+                ", ".join(f"{100 * result.gap:.2f}" for result in results) for results in (plain, with_rlt)
+            ]
+        table.add(name, f"{share:.0%}", ", ".join(choice for _, choice in pairs), *cells)
+    return [table]

@@ -31,9 +31,14 @@ def instances(folder):
         return {row["file"]: (home / row["file"], row) for row in csv.DictReader(table)}
 
 
-def print_row(*cells):
+def row_text(*cells):
     """A row of a Markdown table."""
-    print(
-        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
-        flush=True,
-    )
+    return "| " + " | ".join(figure(cell) if isinstance(cell, float) else str(cell) for cell in cells) + " |"
+
+
+def figure(number):
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
+
+
+def print_row(*cells):
+    print(row_text(*cells), flush=True)

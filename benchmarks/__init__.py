@@ -1,0 +1,1 @@
+"""relaxkit beside its peers. Run `python -m benchmarks --help`."""

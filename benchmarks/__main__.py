@@ -1,0 +1,83 @@
+"""Runs relaxkit beside its peers, and rewrites the marked tables of docs/benchmarks.md."""
+
+import argparse
+import shutil
+import time
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import page, peers
+
+FAMILIES = (
+    "gset",
+    "max-cut",
+    "qubo",
+    "box-qp",
+    "qcqp",
+    "s3vm",
+    "normalized-cut",
+    "kernel-learning",
+    "sdplib",
+)
+MIXED = ("qcqp", "kernel-learning", "sdplib")
+DEFAULT = (*FAMILIES, "auto", "command-line", "modelling", "small", "learning", "scale")
+ON_REQUEST = ("cuts", "backends", "s3vm-gaps", "learning-rest")
+
+
+@dataclass(frozen=True)
+class Options:
+    peers: list
+    seed: int
+    only: list[str]
+
+    def wants(self, row):
+        return not self.only or any(word in row for word in self.only)
+
+
+def tables(section, options):
+    name = section.replace("-", "_")
+    if section in FAMILIES:
+        from benchmarks import families
+        from benchmarks.race import race
+
+        return [race(section, getattr(families, name)(options.seed), options, alike=section not in MIXED)]
+    if section.startswith("learning"):
+        from benchmarks.learning_tables import learning_tables
+
+        return learning_tables(options, quick=section == "learning")
+    return import_module(f"benchmarks.{name}").tables(options)
+
+
+def program(path):
+    if not shutil.which(Path(path).absolute()):
+        raise argparse.ArgumentTypeError(f"{path} is not a program")
+    return str(Path(path).absolute())
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    listed = f"by default {', '.join(DEFAULT)}; on request {', '.join(ON_REQUEST)}"
+    parser.add_argument("sections", nargs="*", metavar="SECTION", default=DEFAULT, help=listed)
+    parser.add_argument("--mixing", type=program, metavar="PATH", help="the program of locuslab/mixing")
+    parser.add_argument("--sdplr", type=program, metavar="PATH", help="the program of sburer/sdplr")
+    parser.add_argument("--no-write", action="store_true", help="only print the tables")
+    parser.add_argument("--seed", type=int, default=0, help="for the generated instances")
+    only = "rows whose name holds this text; may be repeated, and implies --no-write"
+    parser.add_argument("--only", action="append", default=[], metavar="TEXT", help=only)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - {*DEFAULT, *ON_REQUEST}:
+        parser.error(f"unknown section {', '.join(sorted(unknown))}: {listed}")
+    options = Options(peers.available(arguments.mixing, arguments.sdplr), arguments.seed, arguments.only)
+    for section in arguments.sections:
+        started = time.perf_counter()
+        for table in tables(section, options):
+            if not (arguments.no_write or arguments.only):
+                command = f"{section} --seed {options.seed}" if options.seed else section
+                page.rewrite(table.name, f"{table}\n\n{page.stamp(command)}")
+                page.rewrite("versions", page.versions())
+        print(f"\n{section} took {time.perf_counter() - started:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
