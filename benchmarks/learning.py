@@ -1,14 +1,17 @@
 """The estimators beside scikit-learn and CVXPY. Run with --help for the parts."""
 
 import argparse
+import itertools
 import resource
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
+from scipy.sparse.linalg import eigsh
 from sklearn import datasets
 from sklearn.cluster import SpectralClustering
 from sklearn.metrics import pairwise
@@ -29,8 +32,8 @@ def header(*names):
     print_row(*["---"] * len(names))
 
 
-def tuned_svc_error(X, y, truth):
-    """C and the width by cross-validation, on raw or standardised features, whichever does better."""
+def tuned_svc(X, y):
+    """Each row's class. C and the width by cross-validation, on raw or standardised features."""
     known, searches = y >= 0, []
     folds = min(5, np.bincount(y[known]).min())
     for features in [X] if sparse.issparse(X) else [scale(X), X]:
@@ -39,25 +42,37 @@ def tuned_svc_error(X, y, truth):
             K, svc = np.exp(-factor * squares / squares.mean() * 2), SVC(kernel="precomputed", C=10)
             search = GridSearchCV(svc, {"C": [10, 1, 100]}, cv=folds) if folds > 1 else svc
             search.fit(K[known], y[known])
-            searches.append((getattr(search, "best_score_", 0), search.predict(K[~known])))
-    return (max(searches, key=lambda pair: pair[0])[1] != truth[~known]).mean()
+            searches.append((getattr(search, "best_score_", 0), search.predict(K)))
+    return max(searches, key=lambda pair: pair[0])[1]
 
 
-def compare_errors(name, splits):
-    errors = [
-        ((S3VMClassifier().fit(X, y).transduction_ != truth)[y < 0].mean(), tuned_svc_error(X, y, truth))
-        for X, y, truth in splits
-    ]
-    print_row(name, *(f"{100 * error:.1f}" for error in np.mean(errors, axis=0)))
+def errors(X, y, truth, holds_out):
+    """Ours and the SVC's on the unlabelled rows. If a third of them is held out of our fit, on those too."""
+    is_new = holds_out & (y < 0) & (np.random.default_rng(0).random(len(y)) < 1 / 3)
+    model, ours, theirs = S3VMClassifier().fit(X[~is_new], y[~is_new]), truth.copy(), tuned_svc(X, y)
+    ours[~is_new] = model.transduction_
+    groups = [(y < 0) & ~is_new]
+    if holds_out:
+        ours[is_new] = model.predict(X[is_new])
+        groups.append(is_new)
+    return [100 * (found != truth)[rows].mean() for rows in groups for found in (ours, theirs)]
+
+
+def compare_errors(sets, holds_out=False):
+    columns = ["S3VMClassifier", "Tuned SVC", "Standard error of the difference"]
+    header("Set", *columns, *[f"{name}, new points" for name in columns] * holds_out)
+    for name, splits in sets:
+        pairs = np.reshape([errors(*split, holds_out) for split in splits], (len(splits), -1, 2))
+        figures = np.column_stack([pairs.mean(axis=0), stats.sem(pairs[..., 0] - pairs[..., 1])])
+        print_row(name, *(f"{figure:.1f}" for figure in figures.ravel()))
 
 
 def book(options):
     """Test errors in % on the SSL book's splits."""
-    header("Set", "S3VMClassifier", "Tuned SVC")
-    for name in options.sets or SSL_BOOK:
-        compare_errors(
-            name, [load_ssl_book(name, 1 + split, options.labels) for split in range(options.splits)]
-        )
+    compare_errors(
+        (name, [load_ssl_book(name, 1 + split, options.labels) for split in range(options.splits)])
+        for name in options.sets or SSL_BOOK
+    )
 
 
 def other_sets():
@@ -87,14 +102,42 @@ def drawn(truth, count, rng):
             return y
 
 
+def with_drawn_labels(sets, options):
+    for name, X, target in sets:
+        rng, truth = np.random.default_rng(1), np.unique(target, return_inverse=True)[1]
+        count = max(min(options.labels, len(X) // 5), 2 * len(set(truth)))
+        if name in (options.sets or [name]):
+            yield name, [(X, drawn(truth, count, rng), truth) for _ in range(options.splits)]
+
+
 def others(options):
     """Test errors in % on other sets, with labels on at most a fifth of the rows."""
-    header("Set", "S3VMClassifier", "Tuned SVC")
-    for name, X, target in other_sets():
-        rng, truth = np.random.default_rng(1), np.unique(target, return_inverse=True)[1]
-        count = min(options.labels, len(X) // 5)
-        if name in (options.sets or [name]):
-            compare_errors(name, [(X, drawn(truth, count, rng), truth) for _ in range(options.splits)])
+    compare_errors(with_drawn_labels(other_sets(), options))
+
+
+def generated_sets(seed):
+    """Of varied size, imbalance, label noise and units."""
+    rng = np.random.default_rng(seed)
+    for classes, share, noise in itertools.product((2, 3), (0.5, 0.7, 0.85), (0, 0.1)):
+        features, mixes_units = rng.choice([10, 30, 100]), rng.random() < 0.5
+        X, target = datasets.make_classification(
+            600,
+            features,
+            n_informative=rng.integers(4, 9),
+            n_classes=classes,
+            n_clusters_per_class=rng.integers(1, 3),
+            weights=[share, *[(1 - share) / (classes - 1)] * (classes - 1)],
+            flip_y=noise,
+            class_sep=rng.uniform(0.8, 1.6),
+            scale=None if mixes_units else 1.0,
+            random_state=rng.integers(2**31),
+        )
+        yield f"{classes} classes, largest {share:.0%}, {noise:.0%} noise, {features} features", X, target
+
+
+def generated(options):
+    """Test errors in % on sets made from --seed, on the rows given to fit and on new ones."""
+    compare_errors(with_drawn_labels(generated_sets(options.seed), options), holds_out=True)
 
 
 def speed(options):
@@ -130,34 +173,63 @@ def size(options):
                 print_row(kernel, count, *process.submit(large_fit, kernel, count).result())
 
 
+def cut_cost(A, side):
+    return side @ A @ (1 - side) * (1 / (side @ A).sum() + 1 / ((1 - side) @ A).sum())
+
+
+def fiedler(A):
+    """The spectral bound, and the cost of the best threshold on its eigenvector."""
+    d = A.sum(axis=1)
+    D = sparse.diags_array(d, format="csc")
+    values, vectors = eigsh(D - A, 2, D, sigma=-1e-3)
+    order = np.argsort(vectors[:, values.argmax()])
+    earlier = sparse.tril(A[order][:, order], -1).sum(axis=1)
+    cut, volume = np.cumsum(d[order] - 2 * earlier)[:-1], np.cumsum(d[order])[:-1]
+    return values.max(), (cut / volume + cut / (d.sum() - volume)).min()
+
+
 def cuts(options):
-    """NormalizedCut beside SpectralClustering on the connected graphs."""
-    header("Graph", "Bound", "Our cut", "Their cut", "Our seconds", "Their seconds")
+    """NormalizedCut beside the spectral methods on the connected graphs."""
+    costs = "Spectral bound", "Our bound", "Our cut", "Fiedler sweep", "SpectralClustering"
+    header("Graph", *costs, "Our seconds", "Its seconds", "Ours / its")
     for name, (path, facts) in instances("graphs").items():
         if facts["components"] == "1" and name in (options.sets or [name]):
             A = sparse.csr_array(read_graph(path).adjacency)
             A.indices, A.indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)
+            NormalizedCut(affinity="precomputed", time_limit=0.5).fit(A)  # Loads Numba.
             seconds, ours = measured(partial(NormalizedCut(affinity="precomputed").fit, A))
             theirs = SpectralClustering(2, affinity="precomputed", random_state=0)
             their_seconds, side = measured(partial(theirs.fit_predict, A))
-            cost = side @ A @ (1 - side) * (1 / (side @ A).sum() + 1 / ((1 - side) @ A).sum())
-            print_row(name, ours.result_.bound, f"{ours.cost_:.6g}", f"{cost:.6g}", seconds, their_seconds)
+            spectral, swept = fiedler(A)
+            costs = spectral, ours.result_.bound, ours.cost_, swept, cut_cost(A, side)
+            print_row(
+                name, *(f"{cost:.5g}" for cost in costs), seconds, their_seconds, seconds / their_seconds
+            )
 
 
-def cvxpy_fusion(kernels, y, nonnegative, solver):
+def cvxpy_fusion(kernels, y, C, nonnegative, solver, limit):
     """The cheapest form that CVXPY takes: a cone program for nonnegative weights, and otherwise the SDP."""
     import cvxpy as cp
 
     if nonnegative:
-        alpha, t = cp.Variable(len(y), bounds=[0, 1]), cp.Variable()
+        alpha, t = cp.Variable(len(y), bounds=[0, C or np.inf]), cp.Variable()
         rows = [cp.sum_squares(kernel_factor(K).T @ cp.multiply(y, alpha)) <= t for K in kernels]
-        return cp.Problem(cp.Maximize(2 * cp.sum(alpha) - t), [*rows, y @ alpha == 0]).solve(solver)
-    mu, t = cp.Variable(len(kernels)), cp.Variable((1, 1))
-    nu, delta = cp.Variable(len(y), nonneg=True), cp.Variable(len(y), nonneg=True)
-    g = (cp.multiply(y, 1 + nu - delta) + cp.Variable())[:, None]
-    matrix = cp.bmat([[sum(mu[j] * K for j, K in enumerate(kernels)), g], [g.T, t]])
-    problem = cp.Problem(cp.Minimize(t[0, 0] + 2 * cp.sum(delta)), [cp.sum(mu) == 1, matrix >> 0])
-    return problem.solve(solver, **({"time_limit_secs": 300} if solver == "SCS" else {}))
+        problem = cp.Problem(cp.Maximize(2 * cp.sum(alpha) - t), [*rows, y @ alpha == 0])
+    else:
+        mu, t, nu = cp.Variable(len(kernels)), cp.Variable((1, 1)), cp.Variable(len(y), nonneg=True)
+        delta = cp.Variable(len(y), nonneg=True) if C else np.zeros(len(y))
+        g = (cp.multiply(y, 1 + nu - delta) + cp.Variable())[:, None]
+        matrix = cp.bmat([[sum(mu[j] * K for j, K in enumerate(kernels)), g], [g.T, t]])
+        cost = t[0, 0] + 2 * (C or 0) * cp.sum(delta)
+        problem = cp.Problem(cp.Minimize(cost), [cp.sum(mu) == 1, matrix >> 0])
+    settings = {
+        "SCS": {"time_limit_secs": limit, "eps": 1e-4},
+        "CVXOPT": {"reltol": 1e-4},
+        "CLARABEL": {"tol_gap_rel": 1e-4},
+    }
+    with warnings.catch_warnings(action="ignore"):
+        value = problem.solve(solver, **settings[solver])
+    return f"{value:.6g}" + f" ({problem.status})" * (problem.status != "optimal")
 
 
 def fusion(options):
@@ -166,19 +238,20 @@ def fusion(options):
     X, truth = scale(X[:300]), truth[:300]
     kernels = [X @ X.T, pairwise.polynomial_kernel(X, degree=2)]
     kernels += [pairwise.rbf_kernel(X, gamma=gamma) for gamma in (0.01, 0.05, 0.3)]
-    centring = np.eye(300) - 1 / 300
+    centring, y = np.eye(300) - 1 / 300, 2.0 * truth - 1
     kernels = [centring @ K @ centring * 300 / np.vdot(centring, K) for K in kernels]
-    header("Weights", "Solver", "Value", "Seconds")
-    for name, solvers in {"nonnegative": ["CVXOPT", "SCS", "CLARABEL"], "free": ["CVXOPT", "SCS"]}.items():
-        if name in (options.sets or [name]):
-            estimator = MultipleKernelSVC("precomputed", nonnegative=name != "free")
-            seconds = timed(partial(estimator.fit, np.dstack(kernels), truth))
-            print_row(name, "MultipleKernelSVC", f"{estimator.objective_:.6g}", seconds)
-            for solver in solvers:
+    header("Weights", "Margin", "Solver", "Value", "Seconds", "Over ours")
+    for weights, (margin, C) in itertools.product(("nonnegative", "free"), {"soft": 1, "hard": None}.items()):
+        if {weights, margin} >= set(options.sets):
+            nonnegative = weights == "nonnegative"
+            estimator = MultipleKernelSVC("precomputed", C, nonnegative=nonnegative)
+            ours = timed(partial(estimator.fit, np.dstack(kernels), truth))
+            print_row(weights, margin, "MultipleKernelSVC", f"{estimator.objective_:.6g}", ours, "")
+            for solver in ["CVXOPT", "SCS", *["CLARABEL"] * nonnegative]:
                 seconds, value = measured(
-                    partial(cvxpy_fusion, kernels, 2.0 * truth - 1, name != "free", solver)
+                    partial(cvxpy_fusion, kernels, y, C, nonnegative, solver, 10 * ours + 10)
                 )
-                print_row(name, f"CVXPY with {solver}", f"{value:.6g}", seconds)
+                print_row(weights, margin, f"CVXPY with {solver}", value, seconds, seconds / ours)
 
 
 def dominance(options):
@@ -190,7 +263,7 @@ def dominance(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (book, others, speed, size, cuts, fusion, dominance)}
+    parts = {part.__name__: part for part in (book, others, generated, speed, size, cuts, fusion, dominance)}
     parser = argparse.ArgumentParser(
         description=" ".join(f"{name}: {part.__doc__}" for name, part in parts.items()).replace("%", "%%")
     )
@@ -198,5 +271,6 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="*", help="only these rows")
     parser.add_argument("--labels", type=int, choices=(10, 100), default=100)
     parser.add_argument("--splits", type=int, default=12)
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

@@ -58,6 +58,8 @@ def s3vm(
     tol: options.Tol = 1e-4,
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> int:
@@ -72,6 +74,7 @@ def s3vm(
     """
     from relaxkit.formats import read_table
     from relaxkit.formats.lines import is_number
+    from relaxkit.studies import cluster
 
     if cost != "auto" and not is_number(cost):
         raise BadParameter(f"{cost!r} is neither a number nor auto.", param_hint="--C")
@@ -81,7 +84,7 @@ def s3vm(
     output.tell("note", *table.notes)
     _require_classes(file, table)
 
-    with output.live_line():
+    with cluster(scheduler), output.live_line():
         from relaxkit.estimators import S3VMClassifier
 
         classifier = S3VMClassifier(
@@ -94,6 +97,7 @@ def s3vm(
             tol=tol,
             time_limit=time_limit,
             random_state=seed,
+            n_jobs=jobs,
         ).fit(table.features, table.labels)
     found = [table.classes[code] for code in classifier.transduction_]
     record = _figures(classifier, table) | {"solution": found, "classes": table.classes, "notes": table.notes}

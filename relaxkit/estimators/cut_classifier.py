@@ -28,6 +28,8 @@ class NormalizedCutClassifier(TransductiveClassifier, GraphEstimator):
     affinity, n_neighbors, min_share, scale, cuts, solver, tol, time_limit, random_state
         As for `NormalizedCut`. `min_share` is for two classes.
     unlabeled : the value in y that marks a row without a label
+    n_jobs : int or None
+        joblib's workers, for the classes' problems.
 
     Attributes
     ----------
@@ -51,10 +53,11 @@ class NormalizedCutClassifier(TransductiveClassifier, GraphEstimator):
         time_limit: float | None = None,
         random_state: Any = 0,
         unlabeled: Any = -1,
+        n_jobs: int | None = None,
     ) -> None:
         self.affinity, self.n_neighbors, self.min_share, self.scale = affinity, n_neighbors, min_share, scale
         self.cuts, self.solver, self.tol, self.time_limit = cuts, solver, tol, time_limit
-        self.random_state, self.unlabeled = random_state, unlabeled
+        self.random_state, self.unlabeled, self.n_jobs = random_state, unlabeled, n_jobs
 
     def fit(
         self, X: Any, y: Any, *, must_link: Any = None, cannot_link: Any = None
@@ -70,9 +73,9 @@ class NormalizedCutClassifier(TransductiveClassifier, GraphEstimator):
             link_matrix(len(codes), must_link, apart if is_binary else None),
             one_against_rest(codes),
         )
-        results = [
-            self._bisect(session, 1 / (len(signs) - done), A, ties, row) for done, row in enumerate(signs)
-        ]
+        shares = session.shares(len(signs))
+        calls = [(session, share, A, ties, row) for share, row in zip(shares, signs, strict=True)]
+        results = session.map(self._bisect, calls)
         for result in results:
             if result.objective is None:
                 raise no_cut(result.status)

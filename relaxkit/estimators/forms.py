@@ -14,9 +14,10 @@ from sklearn.utils.extmath import row_norms
 import relaxkit as rk
 from relaxkit.algebra.arrays import Bools, Floats, Ints
 from relaxkit.estimators.kernels import Function, Graph, Kernel, Linear, centre
+from relaxkit.estimators.scaling import dense
 from relaxkit.estimators.selection import MOST_DENSE, spread
 from relaxkit.models.feature_space import linear_s3vm
-from relaxkit.models.semi_supervised import Loss, kernel_factor
+from relaxkit.models.semi_supervised import Loss, inverse_s3vm, kernel_factor, regularised_inverse
 
 Values = Callable[[str], Floats]
 """Gives a variable's value by name: at a point, or as a relaxation's mean."""
@@ -56,7 +57,8 @@ class Form(ABC):
         """The kernel among these rows without the constant, if it is affordable, and its mean diagonal."""
 
     @abstractmethod
-    def model(self, problem: Problem) -> rk.Model: ...
+    def models(self, problems: list[Problem]) -> list[rk.Model]:
+        """The models of problems that differ only in their labels and intercepts."""
 
     @abstractmethod
     def decision(self, problem: Problem, values: Values) -> Decision: ...
@@ -94,17 +96,18 @@ class MatrixForm(Form):
         return K[np.ix_(rows, rows)] - self.constant, spread(K.diagonal().mean(), self.constant)
 
     @cached_property
-    def _factor(self) -> Floats:
+    def features(self) -> Floats:
         return kernel_factor(self.matrix())
 
-    def model(self, problem: Problem) -> rk.Model:
-        if problem.loss == "hinge":
-            return linear_s3vm(self._factor, **problem._asdict())
-        return rk.models.s3vm(self.matrix(), **problem._asdict())
+    def models(self, problems: list[Problem]) -> list[rk.Model]:
+        if problems[0].loss == "hinge":
+            return [linear_s3vm(self.features, **problem._asdict()) for problem in problems]
+        inverse = regularised_inverse(self.matrix(), problems[0].C)
+        return [inverse_s3vm(inverse, each.labels, each.intercept, each.balance) for each in problems]
 
     def decision(self, problem: Problem, values: Values) -> Decision:
         if problem.loss == "hinge":
-            F, w = self._factor, values("w")
+            F, w = self.features, values("w")
             weights, scores = F @ (w / (F**2).sum(axis=0)), F @ w + problem.intercept
         else:
             K, v = self.matrix(), values("v")
@@ -121,7 +124,7 @@ class MatrixForm(Form):
 class FeatureForm(Form):
     def __init__(self, kernel: Linear, centred_on: Bools | None) -> None:
         super().__init__(centred_on)
-        F = kernel.features.toarray() if sparse.issparse(kernel.features) else kernel.features
+        F = dense(kernel.features)
         self._origin = np.zeros(F.shape[1]) if centred_on is None else F[centred_on].mean(axis=0)
         self._kernel, self._centred = kernel, F - self._origin
 
@@ -129,14 +132,15 @@ class FeatureForm(Form):
         F = self._centred
         return F[rows] @ F[rows].T, spread(np.vdot(F, F) / len(F), 0)
 
-    def _features(self) -> Floats:
+    @property
+    def features(self) -> Floats:
         return np.column_stack([self._centred, np.full(len(self._centred), self.constant**0.5)])
 
-    def model(self, problem: Problem) -> rk.Model:
-        return linear_s3vm(self._features(), **problem._asdict())
+    def models(self, problems: list[Problem]) -> list[rk.Model]:
+        return [linear_s3vm(self.features, **problem._asdict()) for problem in problems]
 
     def decision(self, problem: Problem, values: Values) -> Decision:
-        F = self._features()
+        F = self.features
         w: Any
         if problem.loss == "hinge":
             w = values("w")
@@ -172,12 +176,13 @@ class SparseForm(Form):
             return self._F
         return sparse.hstack([self._F, np.full((self._F.shape[0], 1), self.constant**0.5)], format="csr")
 
-    def model(self, problem: Problem) -> rk.Model:
+    def models(self, problems: list[Problem]) -> list[rk.Model]:
         is_centred = self._centred_on is not None and not self.constant
-        centring = 2 * problem.C.sum() if is_centred else 0.0
-        return linear_s3vm(
-            self._features(), **problem._asdict(), precision=self._precision, centring=centring
-        )
+        centring = 2 * problems[0].C.sum() if is_centred else 0.0
+        return [
+            linear_s3vm(self._features(), **problem._asdict(), precision=self._precision, centring=centring)
+            for problem in problems
+        ]
 
     def decision(self, problem: Problem, values: Values) -> Decision:
         w, width = values("w"), self._F.shape[1]

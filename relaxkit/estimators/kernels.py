@@ -12,11 +12,13 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array, gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 
 from relaxkit.algebra.arrays import Bools, Floats, Sparse
 from relaxkit.errors import ModelError
+from relaxkit.estimators.scaling import dense
 
 Function = Callable[[Any], Floats]
 """Takes points to values. Those made here can be pickled, and keep no kernel matrix alive."""
@@ -52,7 +54,7 @@ class Pairwise(Kernel):
 
 
 def _expanded(between: Callable[[Any, Any], Any], points: Any, weights: Floats, X: Any) -> Floats:
-    return np.concatenate([between(X[batch], points) @ weights for batch in gen_batches(X.shape[0], 2000)])
+    return _product(lambda rows: between(rows, points), weights, X)
 
 
 class Gaussian(Kernel):
@@ -94,7 +96,19 @@ class Linear(Kernel):
 
 
 def _product(features_of: Function | None, w: Floats, X: Any) -> Floats:
-    return np.asarray((X if features_of is None else features_of(X)) @ w)
+    if features_of is None:
+        return np.asarray(X @ w)
+    return np.concatenate([features_of(X[batch]) @ w for batch in gen_batches(X.shape[0], 2000)])
+
+
+def additive(X: Any) -> Linear:
+    """Nearly a sum of Gaussian kernels that each read one standardised feature."""
+    return Linear(X, partial(_bumps, StandardScaler().fit(dense(X))))
+
+
+def _bumps(scaler: Any, X: Any) -> Floats:
+    deviations = scaler.transform(dense(X)).clip(-3, 3)
+    return np.asarray(np.exp(-((deviations[:, :, None] - np.arange(-3, 4)) ** 2)).reshape(X.shape[0], -1))
 
 
 class Precomputed(Kernel):
@@ -103,7 +117,7 @@ class Precomputed(Kernel):
     def __init__(self, S: Any) -> None:
         if S.shape[0] != S.shape[1]:
             raise ModelError(f"a precomputed kernel must be square, not of shape {S.shape}")
-        self._K: Floats = S.toarray() if sparse.issparse(S) else S
+        self._K: Floats = dense(S)
         self._rotation: Floats | None = None
         if not _is_kernel(self._K):
             warnings.warn(

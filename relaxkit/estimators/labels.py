@@ -60,6 +60,7 @@ def winners(scores: Floats) -> Ints:
 class TransductiveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Predictions from decision values, for a classifier whose targets mark some rows as `unlabeled`."""
 
+    n_jobs: int | None = None
     unlabeled: Any
     classes_: Any
     results_: list[Result]

@@ -48,6 +48,8 @@ class MultipleKernelSVC(TransductiveClassifier):
     solver, tol, time_limit
         As for `Relaxation.solve`. The time limit covers the whole fit.
     unlabeled : the value in y that marks a row without a label
+    n_jobs : int or None
+        joblib's workers, for the classes' problems.
 
     Attributes
     ----------
@@ -70,9 +72,11 @@ class MultipleKernelSVC(TransductiveClassifier):
         tol: float = 1e-4,
         time_limit: float | None = None,
         unlabeled: Any = -1,
+        n_jobs: int | None = None,
     ) -> None:
         self.kernels, self.C, self.nonnegative, self.scale = kernels, C, nonnegative, scale
         self.solver, self.tol, self.time_limit, self.unlabeled = solver, tol, time_limit, unlabeled
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any) -> MultipleKernelSVC:
         """Fit to X of shape (n_samples, n_features), or (n_samples, n_samples, n_kernels) if precomputed."""
@@ -90,9 +94,8 @@ class MultipleKernelSVC(TransductiveClassifier):
         )
         matrices /= variances[:, None, None]
         signs = one_against_rest(codes)
-        machines, bounds = zip(
-            *(Fusion(matrices, row, self.C, self.nonnegative).solve(session) for row in signs), strict=True
-        )
+        calls = [(Fusion(matrices, row, self.C, self.nonnegative), session) for row in signs]
+        machines, bounds = zip(*session.map(Fusion.solve, calls), strict=True)
 
         self._terms: list[tuple[list[Function], float]] = []
         scores = []

@@ -50,6 +50,8 @@ class S3VMClassifier(TransductiveClassifier):
         As for `Model.relax` and `Relaxation.solve`. The time limit covers the whole fit.
     random_state : int, RandomState or None
     unlabeled : the value in y that marks a row without a label
+    n_jobs : int or None
+        joblib's workers, for the candidate kernels and for the classes' problems.
 
     Attributes
     ----------
@@ -81,12 +83,13 @@ class S3VMClassifier(TransductiveClassifier):
         time_limit: float | None = None,
         random_state: Any = 0,
         unlabeled: Any = -1,
+        n_jobs: int | None = None,
     ) -> None:
         self.kernel, self.C, self.loss, self.relaxation = kernel, C, loss, relaxation
         self.balance, self.fit_intercept, self.rounding, self.scale = balance, fit_intercept, rounding, scale
         self.unlabeled_weight, self.class_weight = unlabeled_weight, class_weight
         self.cuts, self.solver, self.tol, self.time_limit = cuts, solver, tol, time_limit
-        self.random_state, self.unlabeled = random_state, unlabeled
+        self.random_state, self.unlabeled, self.n_jobs = random_state, unlabeled, n_jobs
 
     def fit(self, X: Any, y: Any) -> S3VMClassifier:
         """Fit to X of shape (n_samples, n_features), or (n_samples, n_samples) if precomputed, and y."""
@@ -98,7 +101,7 @@ class S3VMClassifier(TransductiveClassifier):
         self._scaler = (
             Scaler(X, self.scale, self.fit_intercept or self.kernel != "linear") if is_named else None
         )
-        kernel = self._kernel(self._scaled(X), one_against_rest(codes), session.seed)
+        kernel = self._kernel(self._scaled(X), one_against_rest(codes), session)
         form, problems = self._problems(kernel, codes)
         transduction = Transduction(form, session, self.relaxation, self.cuts, self.rounding)
         codes, self._decisions, self.results_ = transduction.run(problems, codes)
@@ -149,13 +152,13 @@ class S3VMClassifier(TransductiveClassifier):
             "balance", self.balance, self.balance >= is_odd, "at least 1 for an odd number of unlabelled rows"
         )
 
-    def _kernel(self, X: Any, signs: Floats, seed: int) -> Kernel:
+    def _kernel(self, X: Any, signs: Floats, session: Session) -> Kernel:
         self.kernel_ = "mixture" if self.kernel == "auto" else self.kernel
         if self.kernel == "auto":
-            kernel, self.kernel_weights_ = learned_kernel(X, signs, seed)
+            kernel, self.kernel_weights_ = learned_kernel(X, signs, session)
             return kernel
         if self.kernel == "graph":
-            return graph_kernel(X, signs, seed)
+            return graph_kernel(X, signs, session.seed)
         if callable(self.kernel):
             return Pairwise(X, self.kernel)
         return Precomputed(X) if self.kernel == "precomputed" else NAMED[self.kernel](X)

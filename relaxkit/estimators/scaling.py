@@ -30,13 +30,13 @@ class Scaler:
         # Distances come from inner products, which a far origin would drown.
         self._origin = np.median(X, axis=0) if shift and not self._is_sparse else 0.0
         self._factors: Floats | None = None
-        spans = _dense(X.max(axis=0) - X.min(axis=0))
+        spans = dense(X.max(axis=0) - X.min(axis=0))
         if not scale or not (varying := spans > 0).any():
             return
-        filled = _dense((X != 0).mean(axis=0))
+        filled = dense((X != 0).mean(axis=0))
         # Rare words and flags are measured by their range, since their deviation would inflate them.
         common, units = np.flatnonzero(varying & (filled > 0.25)), np.where(varying, spans, 1.0)
-        columns = _dense(X[:, common])
+        columns = dense(X[:, common])
         units[common] = 4 * columns.std(axis=0)
         busy = spans[common][np.ptp(np.quantile(columns, [0.25, 0.75], axis=0), axis=0) > 0]
         allowed = 10 if filled[varying].mean() > 0.25 else 100
@@ -47,12 +47,12 @@ class Scaler:
     def __call__(self, X: Any) -> Any:
         """A scaled copy, dense or sparse as the training points were."""
         if not self._is_sparse:
-            return (_dense(X) - self._origin) * (1.0 if self._factors is None else self._factors)
+            return (dense(X) - self._origin) * (1.0 if self._factors is None else self._factors)
         X = sparse.csr_array(X, copy=True)
         if self._factors is not None:
             X.data *= self._factors[X.indices]
         return X
 
 
-def _dense(array: Any) -> Floats:
+def dense(array: Any) -> Floats:
     return np.asarray(array.toarray() if sparse.issparse(array) else array)

@@ -14,7 +14,8 @@ from scipy import linalg, optimize, sparse
 from sklearn.decomposition import PCA, KernelPCA
 
 from relaxkit.algebra.arrays import Floats, Ints
-from relaxkit.estimators.kernels import Function, Gaussian, Graph, Kernel, Linear, centre
+from relaxkit.estimators.kernels import Function, Gaussian, Graph, Kernel, Linear, additive, centre
+from relaxkit.estimators.solving import Session
 
 MOST_DENSE = 3000
 """Up to this many points, a kernel matrix is cheap."""
@@ -24,8 +25,12 @@ _LANDMARKS, _RANK = 2000, 100
 _REACH = 50
 """About how many nodes of a neighbour graph one label can decide."""
 
-_PRIOR_SHAPE = 0.15
-"""Each weight has a gamma prior of this shape, which keeps every kernel in play while labels are few."""
+_SIGNAL_SHAPE, _NOISE_SHAPE, _PRIOR_RATE = 1.5, 1.0, 3.0
+"""The weights have gamma priors, under which labels of variance 1 are partly noise. The kernels share their
+shape equally. That keeps each of them in play while labels are few, and keeps so few from being fitted exactly."""
+
+_MOST_ADDITIVE = 500
+"""Beyond this many features, a few labels cannot tell the shape of each one's effect."""
 
 _LEAST_NOISE = 0.05
 """Less noise than this gains no accuracy, and makes the relaxation slow to solve."""
@@ -42,6 +47,7 @@ def likely_weights(blocks: list[Floats], signs: Floats) -> tuple[Floats, float]:
     """Weights that sum to 1 for kernels of unit variance, and the variance of the noise beside them."""
     classes, count = signs.shape
     parts = np.reshape([*blocks, np.eye(count)], (len(blocks) + 1, -1))
+    shapes = np.append(np.full(len(blocks), _SIGNAL_SHAPE / len(blocks)), _NOISE_SHAPE)
 
     def surprise(logarithms: Floats) -> tuple[float, Floats]:
         weights = np.exp(logarithms)
@@ -50,7 +56,8 @@ def likely_weights(blocks: list[Floats], signs: Floats) -> tuple[Floats, float]:
         fitted = signs @ inverse
         value = np.vdot(signs, fitted) / 2 + classes * np.log(factor[0].diagonal()).sum()
         slopes = parts @ (classes * inverse - fitted.T @ fitted).ravel() / 2
-        return value + (weights - _PRIOR_SHAPE * logarithms).sum(), weights * (slopes + 1) - _PRIOR_SHAPE
+        prior = _PRIOR_RATE * weights.sum() - shapes @ logarithms
+        return value + prior, weights * (slopes + _PRIOR_RATE) - shapes
 
     bounds = [(-12, 5)] * len(blocks) + [(-7, 5)]
     start = np.full(len(parts), -np.log(len(parts)))
@@ -67,10 +74,11 @@ def likely_cost(block: Floats | None, variance: float, signs: Floats) -> float:
 class Mixture(Kernel):
     """A weighted sum, of unit variance, of kernels that each trust another structure in the data."""
 
-    def __init__(self, X: Any, signs: Floats) -> None:
+    def __init__(self, X: Any, signs: Floats, session: Session) -> None:
         self._components = _PrincipalComponents(X)
-        self._parts = _candidates(X, self._components)
-        matrices, rows = [kernel.matrix() for kernel, _ in self._parts.values()], some_labelled(signs)
+        candidates, rows = _candidates(X, self._components), some_labelled(signs)
+        parts, matrices = zip(*session.map(_evaluated, candidates.values(), prefer="threads"), strict=True)
+        self._parts = dict(zip(candidates, parts, strict=True))
         means = [K.mean(axis=0) for K in matrices]
         variances = [
             spread(K.diagonal().mean(), mean.mean()) for K, mean in zip(matrices, means, strict=True)
@@ -82,9 +90,9 @@ class Mixture(Kernel):
         shares = likely_weights(blocks, signs[:, rows])[0]
         self.shares = dict(zip(self._parts, shares.tolist(), strict=True))
         self._weights = shares / variances
-        self._K = np.zeros_like(matrices[0])
+        self._K: Floats = np.zeros_like(matrices[0])
         for weight, K in zip(self._weights, matrices, strict=True):
-            self._K += np.multiply(K, weight, out=K)
+            self._K += weight * K
 
     def matrix(self) -> Floats:
         return self._K.copy()
@@ -93,6 +101,11 @@ class Mixture(Kernel):
         parts = zip(self._weights, self._parts.values(), strict=True)
         terms = [(kernel.expansion(weight * weights), columns) for weight, (kernel, columns) in parts]
         return partial(_mixed, self._components, terms)
+
+
+def _evaluated(kernel: Kernel, columns: slice | None) -> tuple[tuple[Kernel, slice | None], Floats]:
+    """The kernel comes back with its matrix, since it keeps its factorisation and may be a worker's copy."""
+    return (kernel, columns), kernel.matrix()
 
 
 def spread(mean_square: float, square_of_mean: float) -> float:
@@ -125,9 +138,12 @@ def _candidates(X: Any, components: _PrincipalComponents) -> dict[str, tuple[Ker
     Z, variances = components.scores, components.variances
     parts: dict[str, tuple[Kernel, slice | None]] = {
         "gaussian": (Gaussian(X, width=0.5), None),
+        "wide gaussian": (Gaussian(X), None),
         "near graph": (Graph(X, 5, local=False, shift=0.02, power=2), None),
         "far graph": (Graph(X, 10, shift=0.001, power=2), None),
     }
+    if X.shape[1] <= _MOST_ADDITIVE:
+        parts["additive"] = additive(X), None
     if len(variances):
         # Clusters show in the directions of most variance; a faint linear signal can lie in any.
         for name, scale in (("sharpened", variances), ("whitened", 1 / (variances + variances.mean() / 10))):
@@ -137,13 +153,13 @@ def _candidates(X: Any, components: _PrincipalComponents) -> dict[str, tuple[Ker
     return parts
 
 
-def learned_kernel(X: Any, signs: Floats, seed: int) -> tuple[Kernel, dict[str, float]]:
+def learned_kernel(X: Any, signs: Floats, session: Session) -> tuple[Kernel, dict[str, float]]:
     """The mixture and its shares. With many points: the leading features of one learned on a sample."""
     if X.shape[0] <= MOST_DENSE:
-        mixture = Mixture(X, signs)
+        mixture = Mixture(X, signs, session)
         return mixture, mixture.shares
-    sample = _landmarks(signs, seed)
-    mixture = Mixture(X[sample], signs[:, sample])
+    sample = _landmarks(signs, session.seed)
+    mixture = Mixture(X[sample], signs[:, sample], session)
     return _leading_features(mixture, X), mixture.shares
 
 

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
+from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
+from sklearn.utils.parallel import Parallel, delayed
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Floats
 from relaxkit.modeling.program import Program
 from relaxkit.relax.arguments import checked_settings
+
+T = TypeVar("T")
 
 
 def require(name: str, value: Any, holds: Any, allowed: str) -> None:
@@ -31,27 +36,43 @@ def is_positive(value: Any) -> bool:
 
 
 class Session:
-    """An estimator's solver settings. The time limit, like Ctrl-C, covers all the solves of a fit."""
+    """An estimator's solver settings and workers. The time limit, like Ctrl-C, covers all the solves of a fit."""
 
     def __init__(self, estimator: Any) -> None:
         state = getattr(estimator, "random_state", 0)
         self.seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         self._solver, self.tol, limit = estimator.solver, estimator.tol, estimator.time_limit
         checked_settings(self._solver, self.tol, limit, None, self.seed, False, None)
-        self._deadline = None if limit is None else time.monotonic() + limit
+        jobs = self._jobs = getattr(estimator, "n_jobs", 1)
+        is_count = isinstance(jobs, Integral) and jobs != 0
+        require("n_jobs", jobs, jobs is None or is_count, "None, or a whole number other than 0")
+        # The wall clock is the one that workers on other machines share.
+        self._deadline = None if limit is None else time.time() + limit
+
+    def map(self, function: Callable[..., T], calls: Iterable[Any], prefer: str | None = None) -> list[T]:
+        """`function(*call)` for each call, through joblib. A lone call stays here, where Ctrl-C reaches it."""
+        calls = list(calls)
+        if len(calls) == 1:
+            return [function(*calls[0])]
+        return list(Parallel(self._jobs, prefer=prefer)(delayed(function)(*call) for call in calls))
+
+    def shares(self, count: int) -> list[float]:
+        """For each of so many solves in a `map`, its share of the time that is left when it starts."""
+        workers = effective_n_jobs(self._jobs)
+        return [1 / math.ceil((count - done) / workers) for done in range(count)]
 
     def solve(
         self, relaxation: rk.Relaxation, share: float = 1.0, solver: str | None = None, rounding: bool = True
     ) -> rk.Result:
         """Solve within this share of the time that is left."""
-        limit = None if self._deadline is None else share * max(self._deadline - time.monotonic(), 0)
+        limit = None if self._deadline is None else share * max(self._deadline - time.time(), 0)
         result = relaxation.solve(solver or self._solver, self.tol, limit, seed=self.seed, rounding=rounding)
         if result.status is rk.Status.INTERRUPTED:
-            self._deadline = time.monotonic()
+            self._deadline = -math.inf
         return result
 
     def is_over(self) -> bool:
-        return self._deadline is not None and time.monotonic() >= self._deadline
+        return self._deadline is not None and time.time() >= self._deadline
 
     def at_point(self, result: rk.Result, program: Program, point: Floats) -> rk.Result:
         """The result's bound with this point z = (1, x) of the program, which is checked and costed here."""

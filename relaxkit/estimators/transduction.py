@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Floats, Ints
-from relaxkit.estimators.forms import Decision, Form, MatrixForm, Problem
+from relaxkit.estimators.forms import Decision, FeatureForm, Form, MatrixForm, Problem
 from relaxkit.estimators.labels import columns, one_against_rest, winners
 from relaxkit.estimators.solving import Session
+from relaxkit.models.feature_space import hinge_dual
 from relaxkit.models.s3vm_relaxations import decision_values
+
+
+class _Draft(NamedTuple):
+    """A relaxation's result, scores whose signs are labels, and their function if they have one."""
+
+    result: rk.Result
+    scores: Floats
+    decision: Decision | None = None
 
 
 @dataclass(frozen=True)
@@ -26,42 +35,53 @@ class Transduction:
     rounding: str
 
     def run(self, problems: list[Problem], codes: Ints) -> tuple[Ints, list[Decision], list[rk.Result]]:
-        drafts = [self._draft(problem, 0.8 / (len(problems) - done)) for done, problem in enumerate(problems)]
-        codes = np.where(codes < 0, winners(columns([scores for _, _, scores, _ in drafts])), codes)
-        decisions = []
-        results: list[rk.Result] = []
-        for problem, labels, (model, result, _, decision) in zip(
-            problems, one_against_rest(codes), drafts, strict=True
-        ):
-            program = result.program if self.relaxation == "margin" else model.compile()
-            values = self._machine(model, problem, labels, result, 1 / (len(problems) - len(results)))
-            results.append(self.session.at_point(result, program, np.concatenate([[1.0], *values.values()])))
-            decisions.append(decision or self.form.decision(problem, values.__getitem__))
-        return codes, decisions, results
+        models, shares = self.form.models(problems), self.session.shares(len(problems))
+        # The time goes to BLAS and compiled loops, so threads gain as much as processes and copy nothing.
+        drafts = self.session.map(self._draft, zip(models, problems, shares, strict=True), prefer="threads")
+        codes = np.where(codes < 0, winners(columns([draft.scores for draft in drafts])), codes)
+        calls = zip(models, problems, shares, drafts, one_against_rest(codes), strict=True)
+        decisions, results = zip(*self.session.map(self._costed, calls, prefer="threads"), strict=True)
+        return codes, list(decisions), list(results)
+
+    def _costed(
+        self, model: rk.Model, problem: Problem, share: float, draft: _Draft, labels: Floats
+    ) -> tuple[Decision, rk.Result]:
+        program = draft.result.program if self.relaxation == "margin" else model.compile()
+        values = self._machine(model, problem, labels, draft.result, share) | {"y": labels}
+        point = np.concatenate([[1.0], *(values[name] for name in model.variables)])
+        decision = draft.decision or self.form.decision(problem, values.__getitem__)
+        return decision, self.session.at_point(draft.result, program, point)
 
     def _machine(
         self, model: rk.Model, problem: Problem, labels: Floats, result: rk.Result, share: float
     ) -> dict[str, Floats]:
         """The variables' best values for these labels, which make the model an ordinary SVM."""
         if not (self._is_final(result) and (result["y"] == labels).all()):
+            is_hinge, fixes_mean = problem.loss == "hinge", problem.balance == "mean"
+            if is_hinge and not fixes_mean and isinstance(self.form, MatrixForm | FeatureForm):
+                return self._hinge_machine(self.form.features, problem, labels, share)
             model.add(model["y"] == labels)
             # The squared hinge leaves only bounds on v, which need no search to be met.
-            needs_search = problem.loss == "hinge" or problem.balance == "mean"
-            result = self.session.solve(model.relax(), share, "auto", rounding=needs_search)
+            result = self.session.solve(model.relax(), share, "auto", rounding=is_hinge or fixes_mean)
         values = {
             name: result.mean(name) if result.objective is None else result[name] for name in model.variables
         }
         if "v" in values:
             values["v"] = labels * np.maximum(labels * values["v"], 1)
-        return values | {"y": labels}
+        return values
+
+    def _hinge_machine(self, F: Floats, problem: Problem, labels: Floats, share: float) -> dict[str, Floats]:
+        """Through the dual, whose only constraints are bounds: far quicker than a dense row for each margin."""
+        dual = hinge_dual(F, labels, problem.C, problem.intercept)
+        result = self.session.solve(dual.relax(), share, "auto", rounding=False)
+        w = (labels * (0 if result.relaxation_value is None else result.mean("alpha"))) @ F
+        return {"w": w, "xi": (1 - labels * (F @ w + problem.intercept)).clip(0)}
 
     def _is_final(self, result: rk.Result) -> bool:
         """Whether the result's point is an optimum of the S3VM model."""
         return self.relaxation == "margin" and result.status is rk.Status.OPTIMAL
 
-    def _draft(self, problem: Problem, share: float) -> tuple[rk.Model, rk.Result, Floats, Decision | None]:
-        """The model, the relaxation's result, scores whose signs are labels, and their function if any."""
-        model = self.form.model(problem)
+    def _draft(self, model: rk.Model, problem: Problem, share: float) -> _Draft:
         if self.relaxation == "margin":
             relaxation = model.relax(cuts=self.cuts)
         else:
@@ -70,7 +90,7 @@ class Transduction:
             relaxation = rk.models.s3vm_relaxation(self.relaxation, K, **problem._asdict(), cuts=self.cuts)
         # Cuts use a good point to tighten the relaxation.
         result = self.session.solve(
-            relaxation, share, rounding=self.rounding == "objective" or bool(self.cuts)
+            relaxation, 0.8 * share, rounding=self.rounding == "objective" or bool(self.cuts)
         )
         # The multipliers would keep the lifted problem, a few kernel matrices in size, alive.
         result = replace(result, _duals=None)
@@ -86,13 +106,13 @@ class Transduction:
             if self.relaxation == "margin":
                 sizes = np.abs(self.form.decision(problem, result.__getitem__).scores)
                 scores = scores * sizes.clip(1e-12)
-            return model, result, scores, None
+            return _Draft(result, scores)
         if self.relaxation != "margin":
             scores = decision_values(self.relaxation, result)
-            return model, result, scores - _threshold(scores, problem), None
+            return _Draft(result, scores - _threshold(scores, problem))
         decision = self.form.decision(problem, result.mean)
         decision = decision.shifted(-_threshold(decision.scores, problem))
-        return model, result, decision.scores, decision
+        return _Draft(result, decision.scores, decision)
 
 
 def _threshold(scores: Floats, problem: Problem) -> float:

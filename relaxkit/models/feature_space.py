@@ -8,9 +8,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 import relaxkit as rk
+from relaxkit.algebra.arrays import Floats
 from relaxkit.modeling.data import numbers
 from relaxkit.models.inputs import partial_labels
-from relaxkit.models.semi_supervised import Loss, add_balance
+from relaxkit.models.semi_supervised import Loss, add_labels
 
 
 def linear_s3vm(
@@ -66,8 +67,13 @@ def linear_s3vm(
         if centring and not known.all():
             cost += centring / 2 * (F[~known].mean(axis=0) @ w) ** 2
         m.minimize(cost + (rk.sum_squares(w) if precision is None else w @ precision @ w) / 2)
-    y = m.spin(n, name="y")
-    m.add(y[known] == labels[known], name="labels")
-    m.add(y * values >= 1 - xi, name="margin")
-    add_balance(m, values, labels, balance)
+    add_labels(m, values, xi, labels, balance)
+    return m
+
+
+def hinge_dual(F: Floats, signs: Floats, C: Floats, intercept: float) -> rk.Model:
+    """The dual of `linear_s3vm` with the hinge and every label known. The best w is `(signs * alpha) @ F`."""
+    m = rk.Model()
+    alpha = m.continuous(len(F), lower=0, upper=C, name="alpha")
+    m.minimize(rk.sum_squares((signs * alpha) @ F) / 2 - (1 - intercept * signs) @ alpha)
     return m

@@ -43,24 +43,33 @@ def s3vm(
         A number bounds the absolute sum of the unknown labels.
     """
     K, labels, C = checked_data(K, labels, C, loss)
-    n, known = len(labels), labels != 0
-    m = rk.Model()
-    values: rk.Expression
-    xi: rk.Expression | int
     if loss == "squared_hinge":
-        values, xi = m.continuous(n, name="v"), 0
-        centred = values - intercept
-        m.minimize(centred @ regularised_inverse(K, C) @ centred / 2)
-    else:
-        F = kernel_factor(K)
-        w, xi = m.continuous(F.shape[1], name="w"), m.continuous(n, lower=0, name="xi")
-        values = w @ F.T + intercept
-        m.minimize(rk.sum_squares(w) / 2 + C @ xi)
-    y = m.spin(n, name="y")
+        return inverse_s3vm(regularised_inverse(K.copy(), C), labels, intercept, balance)
+    m, F = rk.Model(), kernel_factor(K)
+    w, xi = m.continuous(F.shape[1], name="w"), m.continuous(len(K), lower=0, name="xi")
+    m.minimize(rk.sum_squares(w) / 2 + C @ xi)
+    add_labels(m, w @ F.T + intercept, xi, labels, balance)
+    return m
+
+
+def inverse_s3vm(inverse: Floats, labels: Floats, intercept: float, balance: Any) -> rk.Model:
+    """`s3vm` with the squared hinge, from a `regularised_inverse` that several sets of labels can share."""
+    m = rk.Model()
+    values = m.continuous(len(labels), name="v")
+    centred = values - intercept
+    m.minimize(centred @ inverse @ centred / 2)
+    add_labels(m, values, 0, labels, balance)
+    return m
+
+
+def add_labels(
+    m: rk.Model, values: rk.Expression, xi: rk.Expression | int, labels: Floats, balance: Any
+) -> None:
+    """The variable y, which keeps the known labels and the balance, and the margins of these decision values."""
+    y, known = m.spin(len(labels), name="y"), labels != 0
     m.add(y[known] == labels[known], name="labels")
     m.add(y * values >= 1 - xi, name="margin")
     add_balance(m, values, labels, balance)
-    return m
 
 
 def add_balance(m: rk.Model, values: rk.Expression | None, labels: Floats, balance: Any) -> None:
@@ -90,8 +99,8 @@ def checked_data(K: Any, labels: Any, C: Any, loss: str) -> tuple[Floats, Floats
 
 
 def regularised_inverse(K: Floats, C: Floats) -> Floats:
-    """A matrix with the same quadratic form as the inverse of K + diag(1 / (2 C))."""
-    matrix = np.array(K.T, order="F")
+    """A matrix with the same quadratic form as the inverse of K + diag(1 / (2 C)). It overwrites K."""
+    matrix = np.asfortranarray(K.T)
     matrix[np.diag_indices(len(K))] += 1 / (2 * C)
     factor, failure = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=True)
     if failure:
