@@ -146,6 +146,21 @@ def test_our_reader_takes_our_file(tmp_path):
     assert value == pytest.approx(3.5 * (1 + np.cos(np.pi / 7)), rel=1e-6)
 
 
+@pytest.mark.parametrize("format", READERS)
+def test_a_large_sparse_relaxation_is_written_without_its_whole_matrix(format):
+    n = 100_000
+    path = sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)
+    assert 2 * n < export_text(rk.models.max_cut(path).relax(), format).count("\n") < 5 * n
+
+
+def test_a_variable_for_each_entry_of_a_huge_matrix_is_refused():
+    model = rk.Model()
+    y = model.spin(100_000)
+    model.minimize(y[:-1] @ y[1:])
+    with pytest.raises(rk.TooLargeError, match="compact"):
+        export_text(model.relax(), "sdpa")
+
+
 def test_unknown_format():
     with pytest.raises(FormatError, match="sdpa, cbf"):
         export_text(spin_glass(3)[0].relax(), "mps")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -54,6 +56,10 @@ def _overview(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
+    if arguments is None:
+        # The process is ours. Searching the imported libraries for garbage would take a third of a short run.
+        gc.set_threshold(5000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not cost the user the result.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -89,7 +89,10 @@ def print_json(record: Mapping[str, Any]) -> None:
 
 
 def _plain(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        if value.dtype.kind in "biu" or (value.dtype.kind == "f" and (abs(value) < math.inf).all()):
+            return value.tolist()
+        value = value.tolist()
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):

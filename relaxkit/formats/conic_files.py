@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Ints, Sparse, marked, maxima, ranges
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, marked, maxima, ranges, starts_of
 from relaxkit.algebra.products import expanded
 from relaxkit.algebra.quadratics import stack
-from relaxkit.conic import Cones, ConicProblem, matrix_entries
+from relaxkit.conic import Cones, ConicProblem, matrix_entries, packing_scale
 from relaxkit.conic.dualize import dualize
 from relaxkit.conic.face import restrict
 from relaxkit.conic.flatten import flatten
 from relaxkit.conic.native_picos import dual_is_smaller
-from relaxkit.conic.packing import packed_coefficients
+from relaxkit.conic.packing import block_functions, packed_coefficients
 from relaxkit.conic.redundancy import drop_redundancy
 from relaxkit.control import require_memory
 from relaxkit.errors import FormatError
@@ -202,9 +202,17 @@ def cbf_text(problem: ConicProblem, maximize: bool = False) -> str:
 
 def _lower_entries(packed: Sparse | Floats, cones: Cones) -> tuple[Any, ...]:
     """For each nonzero in rows of packed matrices: row, matrix, place in the lower triangle, value."""
-    number, low, high, factors = matrix_entries(cones)
     row, at, values = _nonzeros(packed)
-    return row, number[at], high[at], low[at], values / factors[at]
+    terms = block_functions(sparse.coo_array((values, (row, at)), packed.shape), cones.semidefinite)
+    number = cones.semidefinite_starts.searchsorted(at, "right") - 1
+    start = starts_of(np.array(cones.semidefinite, dtype=np.int64))[number]
+    return (
+        row,
+        number,
+        terms.right - start,
+        terms.left - start,
+        values / packing_scale(terms.left, terms.right),
+    )
 
 
 def _nonzeros(matrix: Sparse | Floats, by_column: bool = False) -> tuple[Any, Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +22,9 @@ _HEAD = re.compile(r"(target|dst|dest|destination|to|head|end)( ?node)?( ?id)?|(
 _WEIGHT = re.compile(r"weights?|value|w")
 _NODE = re.compile(r"node|vertex|id|name")
 _LABEL = re.compile("|".join([*LABEL_NAMES, "side"]))
+_NUMBERED_NODE, _PLAIN_WEIGHT = r"(?:0|[1-9]\d{0,14})", r"-?\d{1,20}(?:\.\d+)?(?:[eE][+-]?\d\d?)?"
+_SAMPLE_LENGTH = 20_000
+"""The characters that decide a plain file's layout."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,33 @@ class NodeLabels:
 
 def read_edge_list(path: Path, decimal: str | None = None) -> Graph:
     """Rows `node node [weight]`. Numbered nodes are sorted; named ones come in order of appearance."""
-    sheet = _sheet(path)
+    text = _content(path)
+    return _plain_graph(path, text, decimal) or _any_graph(split_sheet(path, text), decimal)
+
+
+def _plain_graph(path: Path, text: str, decimal: str | None) -> Graph | None:
+    """The graph of `_any_graph`, far sooner, if all below the header is numbers as programs write them."""
+    first = re.search(r"^\d+([ \t,])\d+(\1\S)?", text, re.MULTILINE)
+    if first is None or decimal not in (None, "."):
+        return None
+    body, delimiter = text[first.start() :].rstrip("\n") + "\n", first[1]
+    row = delimiter.join([_NUMBERED_NODE, _NUMBERED_NODE, *[_PLAIN_WEIGHT] * bool(first[2])])
+    if not re.compile(rf"(?:{row}\n)*+", re.ASCII).fullmatch(body):
+        return None
+    sample = split_sheet(path, text[: first.start()] + body[: body.find("\n", _SAMPLE_LENGTH) + 1 or None])
+    start, (tail, head, *weight) = _edge_layout(sample)
+    table = np.loadtxt(io.StringIO(body), delimiter=delimiter, ndmin=2)
+    starts_alike = start < len(sample.rows) and sample.lines[start] == text.count("\n", 0, first.start()) + 1
+    is_usual = (sample.delimiter, tail, head) == (delimiter, 0, 1) and (weight == [2] or not first[2])
+    if not (starts_alike and is_usual) or table[0, 1] == len(table) - 1:
+        return None
+    names, places = np.unique(table[:, :2].astype(np.int64).ravel(), return_inverse=True)
+    weights = table[:, 2] if first[2] else None
+    graph = undirected(list(map(str, names.tolist())), places[::2], places[1::2], weights)
+    return replace(graph, notes=(*_header_notes(sample, start, weight * bool(first[2])), *graph.notes))
+
+
+def _any_graph(sheet: Sheet, decimal: str | None) -> Graph:
     start, (tail, head, *weight) = _edge_layout(sheet)
     rows = sheet.rows[start:]
     if not rows:
@@ -61,19 +91,25 @@ def read_edge_list(path: Path, decimal: str | None = None) -> Graph:
             cells, sheet.delimiter, decimal, lambda row, what: sheet.error(start + row, f"weight: {what}")
         )
     graph = undirected(names, tails, heads, weights)
-    notes = [f"the edges start at line {sheet.lines[start]}"] * bool(start)
-    if start and weights is not None:
-        notes.append(f"the weights are column {shown(_cell(sheet.rows[start - 1], weight[0]))}")
+    notes = _header_notes(sheet, start, weight * (weights is not None))
     return replace(graph, notes=(*notes, *_lookalikes(names), *graph.notes))
 
 
-def _sheet(path: Path) -> Sheet:
+def _header_notes(sheet: Sheet, start: int, weight: list[int]) -> list[str]:
+    if not start:
+        return []
+    named = [f"the weights are column {shown(_cell(sheet.rows[start - 1], column))}" for column in weight]
+    return [f"the edges start at line {sheet.lines[start]}", *named]
+
+
+def _content(path: Path) -> str:
     text = read_text(path)
     # A file of hashtags has them after the first column too. Elsewhere # starts a comment.
-    has_hashtags = re.search(r"[,;\t]#[^\W\d]|^#\w+ #\w", text, re.MULTILINE)
-    text = re.sub(r"(?m)^[ \t]*(%|#(?!\w)).*" if has_hashtags else r"(?m)^[ \t]*[%#].*", "", text)
+    has_hashtags = "#" in text and re.search(r"[,;\t]#[^\W\d]|^#\w+ #\w", text, re.MULTILINE)
+    if "#" in text or "%" in text:
+        text = re.sub(r"(?m)^[ \t]*(%|#(?!\w)).*" if has_hashtags else r"(?m)^[ \t]*[%#].*", "", text)
     # NetworkX writes an edge's data as a dictionary.
-    return split_sheet(path, re.sub(r"\{(?:'weight': ([^\s,{}]+))?\}", r"\1", text))
+    return re.sub(r"\{(?:'weight': ([^\s,{}]+))?\}", r"\1", text)
 
 
 def _cell(row: list[str], column: int) -> str:
@@ -130,7 +166,7 @@ def _lookalikes(names: list[str]) -> list[str]:
 
 def read_node_labels(path: Path, graph: Graph) -> NodeLabels:
     """Rows `node label`, for any of the graph's nodes."""
-    sheet, notes = _sheet(path), []
+    sheet, notes = split_sheet(path, _content(path)), []
     start, node, label = _label_layout(sheet, {str(name) for name in graph.names})
     names = graph.names
     if isinstance(names, range) and any(_cell(row, node) == "0" for row in sheet.rows[start:]):

@@ -75,13 +75,16 @@ class Lines:
 
     def __init__(self, path: Path, text: str, comments: str = "#%", keep_blank: bool = False) -> None:
         self.path = path
-        lines = [line.strip() for line in text.removesuffix("\n").split("\n")]
-        self._numbers = [
-            number
-            for number, line in enumerate(lines, 1)
-            if (line[0] not in comments if line else keep_blank)
-        ]
-        self._lines = [lines[number - 1] for number in self._numbers]
+        lines = list(map(str.strip, text.removesuffix("\n").split("\n")))
+        self._lines = lines
+        self._numbers: Sequence[int] = range(1, len(lines) + 1)
+        if any(mark in text for mark in comments) or not (keep_blank or all(lines)):
+            self._numbers = [
+                number
+                for number, line in enumerate(lines, 1)
+                if (line[0] not in comments if line else keep_blank)
+            ]
+            self._lines = [lines[number - 1] for number in self._numbers]
         self._last = len(lines)
         self._start = self._stop = 0
 

@@ -135,3 +135,29 @@ def test_public_graphs_have_their_known_sizes(data_dir):
             assert graph.adjacency.sum() == 2 * int(row["undirected_edges"])
             if "." in row["labels"]:
                 assert (read_labels(data_dir / "graphs" / row["labels"], graph).labels >= 0).all()
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+@pytest.mark.parametrize(
+    ("header", "weights"),
+    [
+        ("", None),
+        ("", "%g"),
+        ("# made by a script\n", "%.3e"),
+        ("source target\n", None),
+        ("target source weight\n", "%.3f"),
+        ("My graph\n\nfrom to calls\n", "%d"),
+        ("weight source target\n", "%d"),
+    ],
+)
+def test_plain_numbers_are_read_as_any_other_edge_list(written, delimiter, header, weights):
+    """A trailing blank takes a file off the quick path."""
+    rng = np.random.default_rng(0)
+    rows = [
+        [str(tail), str(head), *([weights % (1 + 50 * rng.random())] if weights else [])]
+        for tail, head in 7 * rng.integers(40, size=(3000, 2))
+    ]
+    text = header.replace(" ", delimiter) + "\n".join(map(delimiter.join, rows))
+    quick, usual = (read_graph(written("numbers.edges", text + end)) for end in ("\n", " \n"))
+    assert (quick.names, quick.notes) == (usual.names, usual.notes)
+    assert np.array_equal(quick.adjacency.toarray(), usual.adjacency.toarray())
