@@ -1,6 +1,7 @@
 """Runs relaxkit beside its peers, and rewrites the marked tables of docs/benchmarks.md."""
 
 import argparse
+import os
 import shutil
 import time
 from dataclasses import dataclass
@@ -68,6 +69,8 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - {*DEFAULT, *ON_REQUEST}:
         parser.error(f"unknown section {', '.join(sorted(unknown))}: {listed}")
+    # Commands are timed as installed, with their bytecode cached.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     options = Options(peers.available(arguments.mixing, arguments.sdplr), arguments.seed, arguments.only)
     for section in arguments.sections:
         started = time.perf_counter()

@@ -20,8 +20,8 @@ from relaxkit.formats.lines import number_lines
 
 ACCURACY = 1e-4
 TOLERANCES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
-THREADS_PAY_FROM = 400
-"""Below this order the peers are faster with BLAS on one thread."""
+LARGE = 400
+"""Below this order the peers are faster with BLAS on one thread. From it on, fewer settings are worth a try."""
 
 
 class Time(NamedTuple):
@@ -60,7 +60,7 @@ class Job:
         return self.written("graph", "\n".join([f"{self.sdp.order} {len(edges)}", *edges, ""]))
 
     def lines_of(self, command, cap, clock_starts):
-        threads = {"OPENBLAS_NUM_THREADS": "1"} if self.sdp.order < THREADS_PAY_FROM else {}
+        threads = {"OPENBLAS_NUM_THREADS": "1"} if self.sdp.order < LARGE else {}
         return timed_lines(command, self.folder, cap, None if self.from_launch else clock_starts, threads)
 
     def is_met_by(self, value):
@@ -117,7 +117,9 @@ class Program(Peer):
         def attempt(variant, cap):
             return loosest(job, partial(self.run, job, variant, cap))
 
-        return [partial(attempt, variant) for variant in self.variants]
+        return [
+            partial(attempt, variant) for variant in self.variants[: 1 if job.sdp.order >= LARGE else None]
+        ]
 
     def run(self, job, variant, cap, tolerance):
         seconds, values = 0.0, {}
@@ -239,7 +241,7 @@ def _library_seconds(job, solve, cap):
             return time.perf_counter() - started, [value]
 
     toy, content = standard_form.box_qp(np.tri(3), -np.ones(3)).content, job.sdp.content
-    with threadpool_limits(1 if job.sdp.order < THREADS_PAY_FROM else None):
+    with threadpool_limits(1 if job.sdp.order < LARGE else None):
         run(toy, libraries.block_maps(toy), 60, TOLERANCES[0])
         return loosest(job, partial(run, content, libraries.block_maps(content), cap))
 

@@ -17,7 +17,7 @@ from benchmarks.peers import ACCURACY, Csdp, Job, Time, is_accurate
 from benchmarks.timing import figure, measured
 
 LONGEST = 20.0
-SHORTEST_CAP = 0.15
+SHORTEST_CAP, LONGEST_CAP = 0.15, 10.0
 CAP_OVER_OURS, CAP_OVER_BEST_PEER = 12, 2
 COUNTED_FROM = 100
 STAGES = ("building", "lifting", "solving", "proving", "rounding")
@@ -105,7 +105,7 @@ class Field:
         self.peers, self._alike, self._order, self._caps = peers, alike, list(peers), []
 
     def times(self, job, ours):
-        times, size, longest = {}, job.sdp.order, min(CAP_OVER_OURS * ours, LONGEST)
+        times, size, longest = {}, job.sdp.order, min(CAP_OVER_OURS * ours, LONGEST_CAP)
         # Where the last winner tells nothing, short rounds come first, to find a peer that caps the others.
         trials = [] if self._alike else [seconds for seconds in (0.3, 1.5) if 3 * seconds < longest]
         for ceiling, peer in itertools.product([*trials, longest], self._order):
@@ -160,7 +160,7 @@ def race(name, cases, options, *, alike=True, from_launch=False):
             if math.isnan(job.reference):
                 missed.append(f"{case.name} (no solver gave a reference)")
                 continue
-            times = field.times(job, max(run.seconds for run in ours.values()))
+            times = field.times(job, min(run.seconds for run in ours.values()))
         best = min(filter(None, times.values()), default=None)
         for road, run in ours.items():
             label, accuracy = f"{case.name}, {road}".removesuffix(", "), run.accuracy(job.reference)
