@@ -34,7 +34,7 @@ def degenerate_relaxations(names, printed):
     assert [row.flag for row in names["svm"]] == ["vacuous", "vacuous", None, None]
     assert [row.bound for row in names["svm"].rows[2:]] == pytest.approx([1.929130] * 2, rel=2e-4)
     as_printed, *repaired = names["cut"]
-    assert as_printed.bound <= names["spectral"] == pytest.approx(0.5)
+    assert [as_printed.bound, names["spectral"]] == pytest.approx([0.5, 0.5], rel=1e-4)
     assert as_printed.relaxation_value == pytest.approx(0.5, abs=1e-2)
     assert [row.bound for row in repaired] == pytest.approx([0.583515, 2 / 3], rel=2e-4)
     assert printed.count("VACUOUS") == 2

@@ -120,7 +120,7 @@ def test_rlt_on_the_simplex_is_the_doubly_nonnegative_relaxation():
 
 
 @pytest.mark.parametrize("blocks", ["auto", "chordal"])
-@pytest.mark.parametrize("solver", ["clarabel", "cvxopt", "lowrank", "scs"])
+@pytest.mark.parametrize("solver", ["clarabel", "cvxopt", "interior", "lowrank", "scs"])
 def test_triangles_close_an_odd_cycle(solver, blocks):
     result = rk.models.max_cut(cycle(7)).relax(blocks, ["triangle"]).solve(solver)
     assert (result.status, result.objective) == ("optimal", 6)

@@ -13,11 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from relaxkit.conic import ConicProblem, Floats, Ints, Sparse, pack, packing_scale, triangle, unpack
+from relaxkit.conic import ConicProblem, Floats, Ints, Sparse, block_functions, packing_scale, triangle
+from relaxkit_backends._schur import BlockRows
 
 LARGEST_BATCHED_ORDER = 10
-CHUNK = 2**18
-"""The most numbers in a temporary array, so that it stays in the cache."""
 
 
 def for_products(matrix: Sparse) -> Any:
@@ -37,50 +36,6 @@ def congruence(scaling: Floats, rows: tuple[Ints, Ints], columns: tuple[Ints, In
     return np.asarray((first[..., c] * second[..., d] + first[..., d] * second[..., c]) * packing_scale(c, d))
 
 
-class LargeBlock:
-    """One semidefinite cone. Its few full columns are treated as matrices, the others entry by entry."""
-
-    def __init__(self, rows: Sparse, order: int) -> None:
-        columns = rows.tocsc()
-        counts = np.diff(columns.indptr)
-        self.order = order
-        full = counts > _most_entries(counts, order)
-        self.full, self.thin = np.flatnonzero(full), np.flatnonzero((counts > 0) & ~full)
-        self.full_columns, self.thin_columns = for_products(columns[:, self.full].T), columns[:, self.thin].T
-        used = np.unique(self.thin_columns.indices)
-        self.entries = tuple(index[used] for index in triangle(order))
-        self.on_entries = for_products(self.thin_columns[:, used])
-
-    def add_to(self, schur: Floats, scaling: Floats) -> None:
-        row, column = self.entries
-        image = np.empty((len(row), len(self.thin)))
-        for part in _chunks(len(row), len(row)):
-            image[part] = (
-                self.on_entries @ congruence(scaling, (row[part], column[part]), (row, column)).T
-            ).T
-        schur[np.ix_(self.thin, self.thin)] += self.on_entries @ image
-        for part in _chunks(len(self.full), self.order**2 // 8):
-            matrices = unpack(_dense(self.full_columns[part]), self.order)
-            image = pack(scaling @ matrices @ scaling).T
-            mixed = self.thin_columns @ image
-            schur[np.ix_(self.thin, self.full[part])] += mixed
-            schur[np.ix_(self.full[part], self.thin)] += mixed.T
-            schur[np.ix_(self.full, self.full[part])] += self.full_columns @ image
-
-
-def _most_entries(counts: Ints, order: int) -> int:
-    """The number of entries above which a column is cheaper as a matrix."""
-    ordered = np.append(0, np.sort(counts))
-    entries = np.minimum(np.cumsum(ordered), order * (order + 1) / 2)
-    cost = entries**2 + np.arange(len(ordered))[::-1] * (order**3 / 100 + 2 * order**2)
-    return int(ordered[np.argmin(cost)])
-
-
-def _chunks(length: int, width: int) -> list[slice]:
-    step = max(1, CHUNK // max(width, 1))
-    return [slice(start, start + step) for start in range(0, length, step)]
-
-
 class NewtonSystem:
     """Factorises [[G' inv(W'W) G, A'], [A, 0]] for the scalings W of a flat problem."""
 
@@ -89,7 +44,7 @@ class NewtonSystem:
         self.equalities = matrix[: cones.zero].toarray()
         self.vector_rows = for_products(matrix[cones.zero : cones.semidefinite_start])
         self.cone_of = cones.owner[cones.linear : cones.semidefinite_start] - cones.linear
-        self.large: list[tuple[int, LargeBlock]] = []
+        self.large: list[tuple[int, BlockRows]] = []
         self.batches: list[tuple[Ints, Sparse, tuple[Ints, Ints]]] = []
         for order, rows in cones.semidefinite_groups:
             numbers = np.searchsorted(cones.semidefinite_starts, rows[:, 0])
@@ -97,12 +52,13 @@ class NewtonSystem:
                 self.batches.append((numbers, for_products(matrix[rows.ravel()]), triangle(order)))
             else:
                 self.large += [
-                    (k, LargeBlock(matrix[at], order)) for k, at in zip(numbers, rows, strict=True)
+                    (k, BlockRows(block_functions(matrix[at].T, [order]), order))
+                    for k, at in zip(numbers, rows, strict=True)
                 ]
 
     def factor(self, scaling: dict[str, Any]) -> Callable[[Floats], Floats]:
         """A function that solves the system. Raises ArithmeticError if it is singular."""
-        schur = self._vector_part(scaling)
+        schur = np.ascontiguousarray(self._vector_part(scaling))
         roots = [np.asarray(root) for root in scaling["rti"]]
         for numbers, rows, entries in self.batches:
             stack = np.array([roots[k] for k in numbers])
@@ -113,7 +69,7 @@ class NewtonSystem:
                 image = (blocks @ rows.reshape(*blocks.shape[:2], -1)).reshape(rows.shape)
             schur += _dense(rows.T @ image)
         for k, block in self.large:
-            block.add_to(schur, roots[k] @ roots[k].T)
+            block.add_schur(schur, square := roots[k] @ roots[k].T, square)
         return _factorise(schur, self.equalities)
 
     def _vector_part(self, scaling: dict[str, Any]) -> Floats:

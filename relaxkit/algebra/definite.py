@@ -19,6 +19,7 @@ from relaxkit.algebra.cholesky import partial_cholesky
 from relaxkit.algebra.ordering import Elimination, TooMuchFill, elimination_of
 from relaxkit.algebra.randomised import probable_excess
 from relaxkit.algebra.symmetric import Symmetric
+from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM
 
 RISK = 1e-10
 """The chance that any of one prover's randomised tests passes a matrix that it should not."""
@@ -85,7 +86,8 @@ def _dense_excess(array: Floats, probe: Floats) -> Floats | None:
     """Reads the lower triangle, and overwrites the array."""
     if not len(array):
         return np.zeros(0)
-    factor, failure = lapack.dpotrf(array.T, lower=False, overwrite_a=True, clean=True)
+    with ONE_THREAD.lifted(len(array) >= THREADS_PAY_FROM):
+        factor, failure = lapack.dpotrf(array.T, lower=False, overwrite_a=True, clean=True)
     if failure:
         return None
     np.abs(factor, out=factor)

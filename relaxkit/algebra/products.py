@@ -7,11 +7,12 @@ from fractions import Fraction
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Ints, Sparse, starts_of, totals
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, marked, starts_of, totals
 from relaxkit.algebra.quadratics import NO_FACTORS, Quadratics, add
 from relaxkit.control import require_memory
 
 _BYTES_PER_TERM = 80
+_LONG_STAR = 24
 _DENSE_FROM = 2**14
 """Below this many entries, a dense matrix is handled faster as a list of terms."""
 
@@ -52,6 +53,44 @@ def _with_long_forms_factored(forms: Quadratics, uses: Floats, width: int) -> Qu
     factors = forms.take(rows).matrix(width).toarray()
     as_factors = _factor_functions(factors).summed(rows, forms.count)
     return add(forms.where(~is_long[forms.row]).pruned(), as_factors)
+
+
+def _star_centres(functions: Quadratics) -> Ints:
+    """For each long function that is one coordinate times a linear form, that coordinate; -1 for the others."""
+    lengths, centres = functions.lengths, np.full(functions.count, -1)
+    if lengths.max(initial=0) >= _LONG_STAR:
+        first, row = starts_of(lengths).clip(max=len(functions.row) - 1), functions.row
+        for end in (functions.left, functions.right):
+            centre = end[first]
+            touches = (
+                (functions.left == centre[row]) | (functions.right == centre[row])
+            ) & ~functions.factored
+            centres = np.where(
+                (lengths >= _LONG_STAR) & ~marked(row[~touches], len(lengths)), centre, centres
+            )
+    return centres
+
+
+def effective_lengths(functions: Quadratics, order: int) -> Floats:
+    """The number of terms that each function comes to on a matrix: one for a star, all entries for many factors."""
+    lengths = np.where(_star_centres(functions) < 0, functions.lengths, 1.0)
+    if len(functions.factors):
+        lengths[totals(functions.row, functions.factored.astype(float), functions.count) > 8 + order / 8] = (
+            order**2 / 2
+        )
+    return lengths
+
+
+def with_stars_factored(functions: Quadratics) -> Quadratics:
+    """The same functions, with one term for each that has a centre."""
+    centres = _star_centres(functions)
+    if not len(rows := (centres >= 0).nonzero()[0]):
+        return functions
+    stars, width = functions.take(rows), functions.width
+    places = stars.row * width + stars.left + stars.right - centres[rows][stars.row]
+    factors = totals(places, stars.weight, len(rows) * width).reshape(-1, width)
+    products = Quadratics.monomials(centres[rows], np.arange(-len(rows), 0), factors)
+    return add(functions.where(centres[functions.row] < 0), products.summed(rows, functions.count))
 
 
 def _factor_functions(factors: Floats) -> Quadratics:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from relaxkit.algebra.arrays import Floats, Sparse, totals
+from relaxkit.algebra.multiply import sparse_product
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.control import require_memory
 
@@ -36,7 +37,7 @@ class Symmetric:
         return isinstance(self.base, np.ndarray)
 
     def __matmul__(self, columns: Floats) -> Floats:
-        result: Floats = self.base @ columns
+        result: Floats = self.base @ columns if self.is_dense else sparse_product(self.base, columns)
         if len(self.weights):
             result += (self.vectors.T * self.weights) @ (self.vectors @ columns)
         return result

@@ -13,17 +13,24 @@ from relaxkit.algebra.cones import (
     triangle,
     unpack,
 )
-from relaxkit.algebra.jit import Kernel
-from relaxkit.algebra.quadratics import Quadratics
+from relaxkit.algebra.jit import LOOKAHEAD, Kernel, prefetch
+from relaxkit.algebra.products import effective_lengths, with_stars_factored
+from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrix_of
+from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM
 from relaxkit.conic.backend import ConicBackend, Estimate, Size
+from relaxkit.conic.face import restrict
 from relaxkit.conic.native_picos import cvxopt_matrix, to_picos
+from relaxkit.conic.packing import block_functions
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.control import Budget, Settings, Status
 from relaxkit.errors import SolverError
 
 __all__ = [
+    "LOOKAHEAD",
+    "ONE_THREAD",
     "ROOT_TWO",
+    "THREADS_PAY_FROM",
     "Bools",
     "Budget",
     "Cones",
@@ -41,7 +48,10 @@ __all__ = [
     "Sparse",
     "Status",
     "Symmetric",
+    "add",
+    "block_functions",
     "cvxopt_matrix",
+    "effective_lengths",
     "lower_triangle_order",
     "marked",
     "matrix_entries",
@@ -49,10 +59,14 @@ __all__ = [
     "pack",
     "packed_position",
     "packing_scale",
+    "prefetch",
+    "restrict",
     "row_dots",
     "square_storage",
+    "stack",
     "to_picos",
     "totals",
     "triangle",
     "unpack",
+    "with_stars_factored",
 ]

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from relaxkit.algebra.arrays import Floats
 from relaxkit.algebra.cones import Cones
 from relaxkit.backend import Backend
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.control import Settings, Status
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Size:
     """The dimensions of the problem that a backend would be given, known before that problem is built."""
 
@@ -25,6 +28,8 @@ class Size:
     """How many rows tie entries of X together, rather than bound one of its coordinates."""
     stored: int = 0
     """How many coefficients the rows have while their factors are not multiplied out."""
+    lengths: Floats = field(default_factory=lambda: np.zeros(0))
+    """The `effective_lengths` of the rows on X."""
 
 
 class Estimate(NamedTuple):
@@ -43,6 +48,8 @@ class ConicBackend(Backend, ABC):
     """
 
     takes_blocks: ClassVar[bool] = False
+    warm_starts: ClassVar[bool] = False
+    """Whether it goes on cheaply from an earlier solution, as a first-order method does."""
 
     @abstractmethod
     def solve(self, problem: ConicProblem, settings: Settings) -> Solution:

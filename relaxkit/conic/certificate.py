@@ -75,11 +75,17 @@ def prove_bound(
     """
     if not np.isfinite(multipliers).all():
         return -math.inf
-    cones, best, prover = problem.cones, -math.inf, prover or Prover()
-    is_small = max((problem.order, *cones.semidefinite)) <= _EIGENVALUES_UP_TO
+    prover, open_ended = prover or Prover(), ~np.isfinite(envelope.upper - envelope.lower)
     with np.errstate(all="ignore"):
-        open_ended = ~np.isfinite(envelope.upper - envelope.lower)
-        multipliers = rebalanced(problem, moved_inside(cones, multipliers), open_ended)
+        multipliers = moved_inside(problem.cones, multipliers)
+        if problem.cones.semidefinite and open_ended.any():
+            # Multipliers from well inside their cones need no rebalancing, which is by far the dearest step.
+            found = _bound_from(problem, envelope, multipliers, target, prover)
+            if target <= found < math.inf:
+                return found
+        cones, best = problem.cones, -math.inf
+        is_small = max((problem.order, *cones.semidefinite)) <= _EIGENVALUES_UP_TO
+        multipliers = rebalanced(problem, multipliers, open_ended)
         if anchor is not None:
             anchor = rebalanced(problem, moved_inside(cones, anchor), open_ended)
         else:

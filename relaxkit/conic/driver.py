@@ -123,7 +123,7 @@ class _Proof:
         # An anchor costs a second solve. A first-order method does better to go on, unless scalars are at fault.
         is_due = solution.status not in LIMITS and (
             persist
-            or not self._plan.backend.takes_blocks
+            or not self._plan.backend.warm_starts
             or (len(task.problem.cost) > 0 and found == -math.inf)
         )
         while self._prices and is_due and found < target and not self._settings.budget.exhausted():
@@ -136,7 +136,7 @@ class _Proof:
 
 def _follow(plan: Plan, task: Task, settings: Settings, start: Solution | None) -> Outcome:
     (layout, from_layout), scaling, name = plan.layout, task.scaling, plan.backend.name
-    is_warm = plan.backend.takes_blocks and not plan.dual and layout is scaling.problem
+    is_warm = plan.backend.warm_starts and not plan.dual and layout is scaling.problem
     proof, kept = _Proof(plan, task, settings), None
     scaled = replace(settings, ceiling=settings.ceiling / scaling.unit)
     for inner in _attempts(plan, layout, scaled, scaling.forward(start) if start and is_warm else None):
@@ -168,7 +168,7 @@ def _follow(plan: Plan, task: Task, settings: Settings, start: Solution | None) 
         solution,
         name,
         not proof.has_any
-        and (solution.status is Status.SOLVED or not plan.backend.takes_blocks)
+        and (solution.status is Status.SOLVED or not plan.backend.warm_starts)
         and solution.value is not None,
     )
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from relaxkit.algebra.arrays import Ints, marked, totals
+from relaxkit.algebra.products import effective_lengths
 from relaxkit.backend import backend_names, load_backend
 from relaxkit.conic.backend import ConicBackend, Estimate, Size
 from relaxkit.conic.dualize import dual_cones
@@ -93,14 +94,24 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         problem.orders,
         int(coupling.sum()) + len(problem.null_vectors),
         problem.matrix.nnz + len(rows.row),
+        np.append(
+            effective_lengths(rows, problem.order), np.full(len(problem.null_vectors), problem.order**2 / 2)
+        ),
     )
 
     split = cones.semidefinite_start
     flipped = dual_cones(cones, scalars, problem.orders)
     columns: Ints = np.bincount(problem.matrix.indices, minlength=scalars)
     coupled = flipped.size - int((columns == 1).sum())
+    on_matrices = np.bincount(problem.matrix.indices[problem.matrix.indptr[split] :], minlength=scalars)
     return primal, Size(
-        split, nonzeros + split - cones.zero, flipped, tuple(cones.semidefinite), coupled, int(nonzeros)
+        split,
+        nonzeros + split - cones.zero,
+        flipped,
+        tuple(cones.semidefinite),
+        coupled,
+        int(nonzeros),
+        on_matrices.astype(float),
     )
 
 

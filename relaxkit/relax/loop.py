@@ -176,9 +176,7 @@ class CutLoop:
         backend = self._backend
         # An interior-point solver pays for the cube of the number of cuts, so it gets them a few at a time.
         most = (
-            max(1500, 20 * lift.order)
-            if backend is None or backend.takes_blocks
-            else max(100, 5 * lift.order)
+            max(1500, 20 * lift.order) if backend is None or backend.warm_starts else max(100, 5 * lift.order)
         )
         offered: list[Quadratics] = [
             FAMILIES[name](lift, matrix, most, self._rng) for name in recipe.cuts.names

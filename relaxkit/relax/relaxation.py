@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from relaxkit.algebra.arrays import Ints
+from relaxkit.algebra.threads import threads_for
 from relaxkit.backend import usable_backend
 from relaxkit.conic.backend import ConicBackend
 from relaxkit.conic.dualize import dualize
@@ -25,7 +26,6 @@ from relaxkit.relax.exact import solve_exactly
 from relaxkit.relax.loop import CutLoop
 from relaxkit.relax.recipe import Recipe
 from relaxkit.relax.result import Progress, Result, html_table
-from relaxkit.relax.threads import suitable_threads
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +78,9 @@ class Relaxation:
         """
         settings = checked_settings(solver, tol, time_limit, max_iterations, seed, verbose, options)
         backend = None if solver == "auto" else usable_backend(solver)
-        with settings.budget.catching_interrupts(), suitable_threads(self.program):
+        program = self.program
+        dense = max(program.cost.factors.size, program.rows.factors.size, 2 * program.cones.size)
+        with settings.budget.catching_interrupts(), threads_for(dense):
             if isinstance(backend, ExactBackend):
                 return solve_exactly(self.program, backend, settings, callback)
             assert backend is None or isinstance(backend, ConicBackend)

@@ -17,6 +17,7 @@ class LowRank(ConicBackend):
     """
 
     takes_blocks = True
+    warm_starts = True
 
     def solve(self, problem: ConicProblem, settings: Settings) -> Solution:
         return next(self.attempts(problem, settings, None))
@@ -38,7 +39,7 @@ class LowRank(ConicBackend):
         memory = 8.0 * 40 * (64 * order + size.scalars) + 100 * sum(side**2 for side in cones.semidefinite)
         if not size.coupling_rows and not size.scalars and cones.size == cones.linear:
             # Below a few dozen rows, loading Numba would take longer than any other solver does.
-            return Estimate(0.02 + 2e-5 * order, memory / 10)
+            return Estimate(0.02 if order <= 50 else 2e-5 * order, memory / 10)
         # It needs hundreds of steps on a lift, and far more on a problem that looks like none.
         unlike = (
             30 * (size.scalars > order) + 30 * (cones.size > cones.linear) + 10 * (cones.zero > 4 * order)

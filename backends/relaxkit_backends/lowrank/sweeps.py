@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from relaxkit.conic import Floats, Kernel, Settings, Solution, Status, row_dots
+from relaxkit.conic import LOOKAHEAD, Floats, Kernel, Settings, Solution, Status, prefetch, row_dots
 from relaxkit_backends.lowrank.factor import allowed_gap, lowest_ritz_value
 from relaxkit_backends.lowrank.structure import Structure
 
@@ -27,7 +27,7 @@ def _sweep(
 ) -> None:
     """`lanes` has one entry per column of V: its length is known when compiling, so the loops become vector code."""
     indptr, indices, data, dense, diagonal, vectors, weights = cost
-    rank, number = len(lanes), V.dtype.type
+    rank, number, is_large = len(lanes), V.dtype.type, V.size > 2**20
     pull, sums = np.zeros(rank, V.dtype), np.zeros((len(weights), rank))
     products, before, top = np.zeros((_PANEL, rank), V.dtype), np.zeros((_PANEL, rank), V.dtype), 0
     for i in range(len(V)):
@@ -39,6 +39,8 @@ def _sweep(
             for c in range(rank):
                 pull[c] = 0
             for e in range(indptr[i], indptr[i + 1]):
+                for c in range(0, rank if is_large else 0, 64 // V.itemsize):
+                    prefetch(V, indices[min(np.int64(e) + LOOKAHEAD, len(indices) - 1)] * rank + c)
                 j, entry = indices[e], data[e]
                 for c in range(rank):
                     pull[c] -= entry * V[j, c]
@@ -161,7 +163,11 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
     # Without bounds on the norms a proof needs more accuracy than the estimate suggests.
     done, strictness, refusals = 0, 0.6 if np.isfinite(structure.norms.bounds[1]).all() else 0.1, 0
     while True:
-        count = min(max(12, done // 4), max(3, int(1e10 / (rows.steps * V.shape[1]))))
+        # On a large problem a refused proof costs many sweeps, and the estimate misses its last few wrong rows.
+        count = min(
+            max(12 if done or order < 20_000 else 36, done // 4),
+            max(3, int(1e10 / (rows.steps * V.shape[1]))),
+        )
         count = min(count, (settings.max_iterations or most + 1) - done)
         # The slower the problem proves to be, the more over-relaxation pays.
         V = rows.advance(V, min(0.97, 1 - 12 / (done + 40)), count)

@@ -1,0 +1,87 @@
+"""Solves `schur @ dy + matrix @ dx == first` and `matrix.T @ dy == second`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from relaxkit.conic import Floats, marked, totals
+from relaxkit_backends.interior.standard import Standard
+
+Solve = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+
+class Newton:
+    """A row that only bounds one scalar is eliminated, and that scalar with it. Free scalars border the system."""
+
+    def __init__(self, form: Standard) -> None:
+        self._form, matrix = form, form.problem.matrix
+        if not matrix.shape[1]:
+            return
+        is_bound = np.zeros(matrix.shape[0], dtype=bool)
+        is_bound[form.signed] = ((np.diff(matrix.indptr) == 1) & ~form.has_terms)[form.signed]
+        is_bound[is_bound] = matrix.data[matrix.indptr[:-1][is_bound]] != 0
+        self._bounds, self._rest = is_bound.nonzero()[0], (~is_bound).nonzero()[0]
+        entries = matrix.indptr[self._bounds]
+        self._columns, self._slopes = matrix.indices[entries], matrix.data[entries]
+        self._is_bounded = marked(self._columns, matrix.shape[1])
+        rest = matrix[self._rest]
+        self._on_free, self._on_bounded = rest[:, ~self._is_bounded].toarray(), rest[:, self._is_bounded]
+        if self._on_bounded.nnz > np.prod(self._on_bounded.shape) / 20 - 500:
+            self._on_bounded = self._on_bounded.toarray()
+
+    def factorised(self, matrices: list[Floats], inverses: list[Floats], ratios: Floats) -> Solve:
+        """`ratios` holds each row's slack over its multiplier, and 0 for an equality."""
+        schur = np.diag(ratios)
+        for block, X, Z in zip(self._form.blocks, matrices, inverses, strict=True):
+            block.add_schur(schur, X, Z)
+        if not len(self._form.problem.cost):
+            alone = _definite_solver(schur)
+            return lambda first, second: (alone(first), second)
+        bounds, rest, columns, is_bounded = self._bounds, self._rest, self._columns, self._is_bounded
+        pulls, on_bounded = self._slopes / ratios[bounds], self._on_bounded
+        give = 1 / totals(columns, pulls * self._slopes, len(is_bounded))[is_bounded]
+        if len(bounds):
+            schur = schur[rest].take(rest, axis=1) + (on_bounded * give) @ on_bounded.T
+        reduced = _bordered_solver(schur, self._on_free)
+
+        def solve(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+            own = (totals(columns, pulls * first[bounds], len(second)) - second)[is_bounded]
+            both = reduced(np.append(first[rest] - on_bounded @ (give * own), second[~is_bounded]))
+            dy, dx = np.empty_like(first), np.empty_like(second)
+            dy[rest], dx[~is_bounded] = both[: len(rest)], both[len(rest) :]
+            dx[is_bounded] = give * (own + dy[rest] @ on_bounded)
+            dy[bounds] = (first[bounds] - self._slopes * dx[columns]) / ratios[bounds]
+            return dy, dx
+
+        return solve
+
+
+def _definite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
+    """Dependent rows, and rounding near the optimum, can leave it singular: it is then damped as little as will do."""
+    if not len(matrix):
+        return lambda vector: vector
+    for damping in (0, 1e-14, 1e-12, 1e-9, 1e-6):
+        if damping:
+            matrix.flat[:: len(matrix) + 1] += damping * (
+                matrix.diagonal() + 1e-3 * matrix.diagonal().min() + 1e-9
+            )
+        root, failure = lapack.dpotrf(matrix.T, lower=True, clean=False)
+        if not failure:
+            return lambda vector: lapack.dpotrs(root, vector, lower=True)[0]
+    raise ArithmeticError("the Newton system is singular")
+
+
+def _bordered_solver(matrix: Floats, border: Floats) -> Callable[[Floats], Floats]:
+    size, extra = border.shape
+    if not extra:
+        return _definite_solver(matrix)
+    whole = np.zeros((size + extra, size + extra))
+    whole[:size, :size], whole[:size, size:], whole[size:, :size] = matrix, border, border.T
+    whole.flat[:: len(whole) + 1] += np.append(1e-15 * matrix.diagonal() + 1e-14, np.full(extra, -1e-14))
+    factors, pivots, failure = lapack.dgetrf(whole.T, overwrite_a=True)
+    if failure:
+        raise ArithmeticError("the Newton system is singular")
+    return lambda vector: lapack.dgetrs(factors, pivots, vector)[0]

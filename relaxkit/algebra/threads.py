@@ -1,0 +1,86 @@
+"""One thread while small matrices dominate, and as many as the user allows BLAS for the large steps.
+
+NumPy and SciPy each bring a thread pool that spins between calls. A solve that alternates between them on
+small matrices runs about twice as fast without either.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Part = TypeVar("Part")
+
+THREADS_PAY_FROM = 2000
+"""The order of a dense matrix. Below it BLAS gains little from threads, and on a busy machine loses a hundredfold."""
+
+
+@cache
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _SharedLimit:
+    """The limit is process-wide, so the first solve to start sets it and the last to end lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._is_limited = threading.Lock(), False
+        self._users: list[int] = []
+        self._allowed: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._allowed = [library.num_threads for library in _libraries()]
+                self._set(limited=True)
+            self._users.append(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users.remove(threading.get_ident())
+            if not self._users:
+                self._set(limited=False)
+
+    def _set(self, limited: bool) -> None:
+        self._is_limited = limited
+        for library, allowed in zip(_libraries(), self._allowed, strict=True):
+            library.set_num_threads(1 if limited else allowed)
+
+    @property
+    def available(self) -> int:
+        """The threads that one step may use. Solves that run side by side get one each."""
+        return min(self._allowed, default=1) if len(set(self._users)) == 1 else 1
+
+    @contextmanager
+    def lifted(self, pays: bool = True) -> Iterator[None]:
+        """The user's own setting, for a step that is large enough."""
+        if not pays or self.available == 1 or not self._is_limited:
+            yield
+            return
+        self._set(limited=False)
+        try:
+            yield
+        finally:
+            self._set(limited=True)
+
+
+ONE_THREAD = _SharedLimit()
+
+
+@contextmanager
+def threads_for(entries: float) -> Iterator[None]:
+    """The user's own setting for dense data with this many entries, if they are many, and one thread otherwise."""
+    with ONE_THREAD, ONE_THREAD.lifted(entries >= THREADS_PAY_FROM**2):
+        yield
+
+
+def side_by_side(work: Callable[[Part], object], parts: Sequence[Part]) -> None:
+    """Do the parts on the available threads. The work must release the GIL, and not depend on their order."""
+    with ThreadPoolExecutor(ONE_THREAD.available) as pool:
+        list(pool.map(work, parts))
