@@ -20,7 +20,9 @@ def test_solved_relaxations_bracket_the_optimum_and_agree(seeds):
     found = stuck = 0
     for seed in seeds:
         case = random_case(seed, largest=5)
-        results = [case.model.relax().solve(solver) for solver in ("clarabel", "cvxopt", "interior", "lowrank")]
+        results = [
+            case.model.relax().solve(solver) for solver in ("clarabel", "cvxopt", "interior", "lowrank")
+        ]
         for result in results:
             case.check(result)
         # A first-order method may give up on a relaxation with no interior, and must then say so.
@@ -37,7 +39,10 @@ def test_solved_relaxations_bracket_the_optimum_and_agree(seeds):
 @pytest.mark.parametrize("seeds", BATCHES, ids=str)
 def test_solves_cut_short_still_prove_a_finite_bound(seeds):
     for seed in seeds:
-        case, solver = random_case(seed, largest=5), ("clarabel", "cvxopt", "interior", "lowrank", "scs")[seed % 4]
+        case, solver = (
+            random_case(seed, largest=5),
+            ("clarabel", "cvxopt", "interior", "lowrank", "scs")[seed % 4],
+        )
         result = case.model.relax().solve(solver, max_iterations=1 + seed % 3)
         case.check(result)
         assert math.isfinite(result.bound) or math.isinf(case.optimum), seed
