@@ -6,11 +6,13 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import relaxkit as rk
 from format_samples import SAMPLES
 from relaxkit.cli import main, output
 from relaxkit.cli.s3vm import s3vm
@@ -19,6 +21,7 @@ from relaxkit.estimators import S3VMClassifier
 PENTAGON = "5 5\n1 2 1\n2 3 1\n3 4 1\n4 5 1\n1 5 1\n"
 BARBELL = "a b\nb c\na c\nc =d\n=d e\ne f\n=d f\nz z\n"
 FIELDS = {"status", "sense", "bound", "objective", "gap", "relaxation_value", "solver", "seconds", "solution"}
+FIELDS |= {"failure_probability"}
 
 
 @pytest.fixture
@@ -85,6 +88,13 @@ def test_what_is_infinite_or_absent_is_null(run):
     code, result, _ = run("solve none.lp --json")
     assert (code, result["status"]) == (0, "infeasible")
     assert result["bound"] is result["objective"] is result["solution"] is None
+
+
+def test_a_randomised_proof_is_declared():
+    result = rk.toys.max_cut(6).relax().solve()
+    risky = replace(result, failure_probability=1e-10)
+    certain, randomised = (output.summary(output.figures(each))["upper bound"] for each in (result, risky))
+    assert ("chance" in certain, "chance of at most 1e-10" in randomised) == (False, True)
 
 
 def test_the_summary_is_for_people(run):

@@ -53,7 +53,7 @@ def show(lines: Mapping[str, object]) -> None:
 def figures(result: Any) -> dict[str, Any]:
     """The fields that every solving command reports."""
     fields = ("status", "sense", "bound", "objective", "gap", "relaxation_value", "solver", "seconds")
-    return {name: getattr(result, name) for name in fields}
+    return {name: getattr(result, name) for name in (*fields, "failure_probability")}
 
 
 def summary(record: Mapping[str, Any]) -> dict[str, str]:
@@ -63,6 +63,8 @@ def summary(record: Mapping[str, Any]) -> dict[str, str]:
         f"{side} bound": bound_text(record["bound"], record["sense"]),
         "objective": "no feasible point was found" if objective is None else f"{objective:z.8g}",
     }
+    if risk := record.get("failure_probability"):
+        lines[f"{side} bound"] += f" (a randomised proof, wrong with a chance of at most {risk:g})"
     if record["gap"] is not None and math.isfinite(record["gap"]):
         lines["gap"] = f"{100 * record['gap']:.3g}%"
     return lines | {"solver": f"{record['solver']}, {record['seconds']:.2f} s"}
