@@ -54,7 +54,7 @@ def tables(options):
     table, ratios = Table("auto", "Problem", "auto", "Its choice", "Accuracy", *names, "auto / best"), []
     for case in (case for case in families.sdplib(options.seed) if options.wants(case.name)):
         auto = time_ours(case.solve)
-        accuracy, cap, times = auto.accuracy(case.reference), max(1.5 * auto.seconds, SHORTEST_CAP), []
+        accuracy, cap, times = auto.accuracy(case.reference), max(auto.seconds, SHORTEST_CAP), []
         for backend in backends:
             is_choice = backend.name == auto.answer.solver
             times.append(solver_time(case, backend, accuracy, cap * (2 if is_choice else 1)))

@@ -9,6 +9,7 @@ import numpy as np
 
 import relaxkit as rk
 from benchmarks import twins
+from benchmarks.isolation import Capped, Failed, capped_at, isolated
 from benchmarks.page import Table
 from benchmarks.timing import figure, measured
 
@@ -19,7 +20,7 @@ VECTORISED = [
     (twins.bilinear_rows, (100, 500)),
     (twins.lovasz_theta, (100, 300)),
 ]
-LOOP_VARIABLES = 150
+LOOP_VARIABLES, CAP = 150, 30
 
 
 def canonical(problem):
@@ -52,8 +53,9 @@ def our_loop(rows):
 
 
 def their_loop(rows):
-    Z = cp.Variable((LOOP_VARIABLES + 1,) * 2, PSD=True)
-    constraints = [Z[0, 0] == 1, cp.diag(Z)[1:] <= 1]
+    """A variable declared PSD would take several times as long to canonicalise, and over 20 GB."""
+    Z = cp.Variable((LOOP_VARIABLES + 1,) * 2)
+    constraints = [Z >> 0, Z == Z.T, Z[0, 0] == 1, cp.diag(Z)[1:] <= 1]
     for i, j, b in rows:
         constraints.append(Z[i + 1, j + 1] + Z[0, i + 1] <= b)
     with warnings.catch_warnings(action="ignore"):
@@ -67,6 +69,12 @@ def loop_and_total(loop, rows):
     looped = time.perf_counter()
     finish()
     return looped - started, time.perf_counter() - started
+
+
+def their_times(rows):
+    loop_and_total(their_loop, rows[:10])
+    with capped_at(CAP):
+        return np.array(loop_and_total(their_loop, rows))
 
 
 def loops(options):
@@ -83,7 +91,11 @@ def loops(options):
                 )
             )
             ours = np.median([loop_and_total(our_loop, rows) for _ in range(3)], axis=0)
-            theirs = np.array(loop_and_total(their_loop, rows))
+            try:
+                theirs = isolated(their_times, rows)
+            except (Capped, Failed) as error:
+                table.add(count, *ours, "", str(error) or f">{CAP}", "", "")
+                continue
             table.add(count, *ours, *theirs, *theirs / ours)
     return table
 

@@ -4,6 +4,8 @@ import itertools
 import math
 import statistics
 import tempfile
+import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -77,7 +79,8 @@ def time_ours(road, limit=LONGEST):
         answer = road(limit)
         return Ours(perf_counter() - started, answer)
 
-    road(min(limit, 0.5))  # Loads Numba and the solver.
+    with warnings.catch_warnings(action="ignore"):
+        road(min(limit, 0.3))  # Loads Numba and the solver.
     runs = []
     measured(lambda: runs.append(once()), 0.4)
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
@@ -98,6 +101,11 @@ def reference_of(case, job, peers):
     return math.nan
 
 
+def is_reported(peer, job):
+    """Whether the table gives this peer a mean of its own."""
+    return peer.is_specialist and job.sdp.has_unit_diagonal and not job.from_launch
+
+
 class Field:
     """The peers of one family. If its problems are `alike`, a peer that was far too slow sits out larger ones."""
 
@@ -110,11 +118,12 @@ class Field:
         trials = [] if self._alike else [seconds for seconds in (0.3, 1.5) if 3 * seconds < longest]
         for ceiling, peer in itertools.product([*trials, longest], self._order):
             finished = [time.seconds for time in times.values() if time and not time.is_capped]
-            is_reported = peer.is_specialist and job.sdp.has_unit_diagonal
-            beaten = math.inf if is_reported else CAP_OVER_BEST_PEER * min(finished, default=math.inf)
+            beaten = (
+                math.inf if is_reported(peer, job) else CAP_OVER_BEST_PEER * min(finished, default=math.inf)
+            )
             cap, earlier = max(min(ceiling, beaten), SHORTEST_CAP), times.get(peer) or Time(0, True)
             if peer.takes(job.sdp) and earlier.is_capped and earlier.seconds < cap / CAP_OVER_BEST_PEER:
-                times[peer] = None if self._sits_out(peer, size, cap) else peer.time(job, cap)
+                times[peer] = None if times and self._sits_out(peer, size, cap) else peer.time(job, cap)
         self._caps += [(peer, size, time.seconds) for peer, time in times.items() if time and time.is_capped]
         # The last winner runs first, since its time caps the others.
         self._order.sort(key=lambda peer: (times.get(peer) or Time(math.inf, True))[::-1])
@@ -140,6 +149,12 @@ def mean_text(ratios):
     return time_text(Time(mean, any(ratio.is_capped for ratio in ratios)))
 
 
+def summary(rival, ratios):
+    if not (reached := [ratio for ratio in ratios if ratio.seconds < math.inf]):
+        return f"{rival} fails on every row"
+    return f"{rival} {mean_text(reached)} (least {time_text(min(reached))}, {len(reached)} rows)"
+
+
 def race(name, cases, options, *, alike=True, from_launch=False):
     """`from_launch` times whole processes, and so leaves out the peers that are libraries."""
     cases = [case for case in cases if options.wants(case.name)]
@@ -150,7 +165,7 @@ def race(name, cases, options, *, alike=True, from_launch=False):
     table = Table(
         name, "Problem", "Size", "Ours", "Solver", "Split, %", "Accuracy", *names, "Best peer / ours"
     )
-    ratios, missed = {}, []
+    ratios, missed = defaultdict(list), []
     for case, sdp in zip(cases, forms, strict=True):
         roads = case.roads if from_launch else {"": case.solve} | case.roads
         ours = {road: time_ours(run) for road, run in roads.items()}
@@ -161,7 +176,7 @@ def race(name, cases, options, *, alike=True, from_launch=False):
                 missed.append(f"{case.name} (no solver gave a reference)")
                 continue
             times = field.times(job, min(run.seconds for run in ours.values()))
-        best = min(filter(None, times.values()), default=None)
+        best = min(filter(None, times.values()))
         for road, run in ours.items():
             label, accuracy = f"{case.name}, {road}".removesuffix(", "), run.accuracy(job.reference)
             cells = [time_text(times[peer]) if peer in times else "" for peer in field.peers]
@@ -170,17 +185,10 @@ def race(name, cases, options, *, alike=True, from_launch=False):
             if accuracy == "missed":
                 missed.append(label)
             elif case.size >= COUNTED_FROM:
-                specialists = {peer.name: time for peer, time in times.items() if peer.is_specialist}
-                for rival, time in (
-                    {"the best peer": best} | (specialists if sdp.has_unit_diagonal else {})
-                ).items():
-                    if time and time.seconds < math.inf:
-                        ratios.setdefault(rival, []).append(Time(time.seconds / run.seconds, time.is_capped))
-    if ratios:
-        means = [
-            f"{rival} {mean_text(own)} (least {time_text(min(own))}, {len(own)} rows)"
-            for rival, own in ratios.items()
-        ]
+                rivals = {peer.name: times[peer] for peer in field.peers if is_reported(peer, job)}
+                for rival, time in ({"the best peer": best} | rivals).items():
+                    ratios[rival].append(Time(time.seconds / run.seconds, time.is_capped))
+    if means := [summary(rival, own) for rival, own in ratios.items()]:
         table.note(
             f"Their time over ours, as a geometric mean from size {COUNTED_FROM} up: {'; '.join(means)}."
         )

@@ -12,6 +12,8 @@ from benchmarks.race import Answer, Ours
 from benchmarks.timing import figure
 
 SIZES, TOL, CAP = (100_000, 1_000_000), 1e-2, 300
+WARM_UP = 30_000
+"""The nodes of a first solve, which loads the compiled loops that the large ones use."""
 GRAPHS = {"mesh": generated.torus, "random": lambda n, seed: generated.random_graph(n, 6, seed)}
 
 
@@ -21,34 +23,40 @@ def peak_gigabytes():
 
 
 def solved(kind, n, seed):
-    rk.models.max_cut(GRAPHS[kind](5000, seed)).relax().solve(tol=TOL)  # Loads Numba.
+    """The seconds, the peak memory, and the row's other cells."""
+    rk.models.max_cut(GRAPHS[kind](WARM_UP, seed)).relax().solve(tol=TOL)
     A = GRAPHS[kind](n, seed)
     with capped_at(CAP):
         started = time.perf_counter()
         result = rk.models.max_cut(A).relax().solve(tol=TOL)
-        return (
-            Ours(time.perf_counter() - started, Answer.of(result)),
-            peak_gigabytes(),
-            str(result.status),
-            result.gap,
-        )
+        run = Ours(time.perf_counter() - started, Answer.of(result))
+    value = result.relaxation_value
+    distance = "" if value is None else f"{result.bound / value - 1:.2%}"
+    cells = run.split(), result.status, distance, f"{result.failure_probability:g}", f"{result.gap:.1%}"
+    return run.seconds, peak_gigabytes(), *cells
 
 
 def tables(options):
-    columns = "Seconds", "Split, %", "Peak GB", "Status", "Bound over relaxation's value", "Gap to the cut"
+    columns = (
+        "Seconds",
+        "Peak GB",
+        "Split, %",
+        "Status",
+        "Bound over value",
+        "Chance of a wrong bound",
+        "Gap to the cut",
+    )
     table, growths = Table("scale", "Graph", "Nodes", *columns), []
     for kind in GRAPHS:
         costs = []
         for n in (n for n in SIZES if options.wants(f"{kind} {n:,}")):
             try:
-                run, peak, status, gap = isolated(solved, kind, n, options.seed, fresh=True)
+                cells = isolated(solved, kind, n, options.seed, fresh=True)
             except (Capped, Failed) as error:
-                table.add(kind, f"{n:,}", *[""] * 3, str(error) or f"stopped at {CAP} s", "", "")
+                table.add(kind, f"{n:,}", *[""] * 3, str(error) or f"stopped at {CAP} s", *[""] * 3)
                 break
-            bound, value = run.answer.bound, run.answer.value
-            distance = "" if value is None else f"{bound / value - 1:.2%}"
-            table.add(kind, f"{n:,}", run.seconds, run.split(), peak, status, distance, f"{gap:.1%}")
-            costs.append((run.seconds, peak))
+            table.add(kind, f"{n:,}", *cells)
+            costs.append(cells[:2])
         if len(costs) == 2:
             seconds, memory = (figure(large / small) for small, large in zip(*costs, strict=True))
             growths.append(f"{kind}, {seconds} times in time and {memory} in memory")
