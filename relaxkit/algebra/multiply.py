@@ -7,39 +7,41 @@ from typing import Any
 import numpy as np
 
 from relaxkit.algebra.arrays import Floats, Sparse
-from relaxkit.algebra.jit import LOOKAHEAD, Kernel, prefetch
+from relaxkit.algebra.jit import Kernel
+from relaxkit.algebra.lanes import LOOKAHEAD, load, prefetch, store
 from relaxkit.algebra.threads import side_by_side
 
 _LARGE = 2**21
-_ROWS_PER_PART = 2**15
+_ROWS_PER_PART = 2**16
 
 
 def sparse_product(matrix: Sparse, columns: Floats) -> Floats:
     """`matrix @ columns` for a CSR array."""
-    if columns.nbytes < _LARGE or columns.ndim != 2:
+    # Each width is compiled anew, so only those that the proof and the row updates use are.
+    if columns.nbytes < _LARGE or columns.shape[1:] not in ((4,), (16,), (32,)):
         return np.asarray(matrix @ columns)
     run, result = _rows.for_work(columns.nbytes), np.empty((matrix.shape[0], columns.shape[1]))
-    arrays = matrix.indptr, matrix.indices, matrix.data, np.ascontiguousarray(columns), result
-    side_by_side(
-        lambda first: run(*arrays, first, min(first + _ROWS_PER_PART, len(result))),
-        range(0, len(result), _ROWS_PER_PART),
+    arrays = (
+        matrix.indices,
+        matrix.data,
+        np.ascontiguousarray(columns, dtype=np.float64),
+        (0,) * columns.shape[1],
     )
+    parts = [slice(first, first + _ROWS_PER_PART) for first in range(0, len(result), _ROWS_PER_PART)]
+    side_by_side(lambda rows: run(matrix.indptr[rows.start :], *arrays, result[rows]), parts)
     return result
 
 
 def _multiply_rows(
-    indptr: Any, indices: Any, data: Floats, columns: Floats, result: Floats, first: int, last: int
+    indptr: Any, indices: Any, data: Floats, columns: Floats, lanes: tuple[int, ...], result: Floats
 ) -> None:
-    width, end = columns.shape[1], len(indices) - 1
-    for i in range(first, last):
-        for c in range(width):
-            result[i, c] = 0
+    zero = 0 * load(np.zeros((1, len(lanes))), 0, lanes)
+    for i in range(len(result)):
+        total = zero
         for e in range(indptr[i], indptr[i + 1]):
-            for c in range(0, width, 8):
-                prefetch(columns, indices[min(e + LOOKAHEAD, end)] * width + c)
-            j, entry = np.uint64(indices[e]), data[e]
-            for c in range(width):
-                result[i, c] += entry * columns[j, c]
+            prefetch(columns, indices[min(e + LOOKAHEAD, len(indices) - 1)], lanes)
+            total = total + data[e] * load(columns, indices[e], lanes)
+        store(result, i, total)
 
 
 _rows = Kernel(_multiply_rows)

@@ -83,4 +83,4 @@ def threads_for(entries: float) -> Iterator[None]:
 def side_by_side(work: Callable[[Part], object], parts: Sequence[Part]) -> None:
     """Do the parts on the available threads. The work must release the GIL, and not depend on their order."""
     with ThreadPoolExecutor(ONE_THREAD.available) as pool:
-        list(pool.map(work, parts))
+        list(map(work, parts) if len(parts) == 1 else pool.map(work, parts))

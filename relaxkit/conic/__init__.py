@@ -1,5 +1,6 @@
 """Conic problems: their forms, their certificates, and all that a conic backend imports."""
 
+from relaxkit.algebra import lanes
 from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, row_dots, totals
 from relaxkit.algebra.cones import (
     ROOT_TWO,
@@ -13,7 +14,7 @@ from relaxkit.algebra.cones import (
     triangle,
     unpack,
 )
-from relaxkit.algebra.jit import LOOKAHEAD, Kernel, prefetch
+from relaxkit.algebra.jit import Kernel
 from relaxkit.algebra.products import effective_lengths, with_stars_factored
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrix_of
@@ -27,7 +28,6 @@ from relaxkit.control import Budget, Settings, Status
 from relaxkit.errors import SolverError
 
 __all__ = [
-    "LOOKAHEAD",
     "ONE_THREAD",
     "ROOT_TWO",
     "THREADS_PAY_FROM",
@@ -52,6 +52,7 @@ __all__ = [
     "block_functions",
     "cvxopt_matrix",
     "effective_lengths",
+    "lanes",
     "lower_triangle_order",
     "marked",
     "matrix_entries",
@@ -59,7 +60,6 @@ __all__ = [
     "pack",
     "packed_position",
     "packing_scale",
-    "prefetch",
     "restrict",
     "row_dots",
     "square_storage",

@@ -11,80 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from relaxkit.conic import LOOKAHEAD, Floats, Kernel, Settings, Solution, Status, prefetch, row_dots
+from relaxkit.conic import Floats, Settings, Solution, Status, lanes, row_dots
 from relaxkit_backends.lowrank.factor import allowed_gap, lowest_ritz_value
+from relaxkit_backends.lowrank.row_updates import sweep
 from relaxkit_backends.lowrank.structure import Structure
 
 _MOST_SWEEPS = 6000
 _MOST_DENSE_SWEEPS = 800
-_PANEL = 64
 _WIDEST = 256
 _LOOSE = 2e-3
-
-
-def _sweep(
-    V: Any, lanes: tuple[int, ...], cost: tuple[Any, ...], limits: Any, first: int, push: float, count: int
-) -> None:
-    """`lanes` has one entry per column of V: its length is known when compiling, so the loops become vector code."""
-    indptr, indices, data, dense, diagonal, vectors, weights = cost
-    rank, number, is_large = len(lanes), V.dtype.type, V.size > 2**20
-    pull, sums = np.zeros(rank, V.dtype), np.zeros((len(weights), rank))
-    products, before, top = np.zeros((_PANEL, rank), V.dtype), np.zeros((_PANEL, rank), V.dtype), 0
-    for i in range(len(V)):
-        for p in range(len(weights)):
-            for c in range(rank):
-                sums[p, c] += vectors[i, p] * V[i, c]
-    for _ in range(count):
-        for i in range(first, len(V)):
-            for c in range(rank):
-                pull[c] = 0
-            for e in range(indptr[i], indptr[i + 1]):
-                for c in range(0, rank if is_large else 0, 64 // V.itemsize):
-                    prefetch(V, indices[min(np.int64(e) + LOOKAHEAD, len(indices) - 1)] * rank + c)
-                j, entry = indices[e], data[e]
-                for c in range(rank):
-                    pull[c] -= entry * V[j, c]
-            if len(dense):
-                # BLAS multiplies a panel of rows at once; the moves made since then are added one by one.
-                if (i - first) % _PANEL == 0:
-                    top, products = i, dense[i : i + _PANEL] @ V
-                for c in range(rank):
-                    pull[c] -= products[i - top, c]
-                    before[i - top, c] = V[i, c]
-                for k in range(top, i):
-                    entry = dense[i, k]
-                    for c in range(rank):
-                        pull[c] -= entry * (V[k, c] - before[k - top, c])
-            for p in range(len(weights)):
-                for c in range(rank):
-                    sums[p, c] -= vectors[i, p] * V[i, c]
-                    pull[c] -= weights[p] * vectors[i, p] * sums[p, c]
-            square = number(0)
-            for c in range(rank):
-                square += pull[c] * pull[c]
-            if square > 1e-30 or (limits[i, 0] == 0 and diagonal[i] > 0):
-                # The best row points along the pull, and is as long as the curvature and the limits allow.
-                norm = max(math.sqrt(square), 1e-15)
-                length = (
-                    min(max(norm / diagonal[i], limits[i, 0]), limits[i, 1])
-                    if diagonal[i] > 0
-                    else limits[i, 1]
-                )
-                ahead, behind, square = number((1 + push) * length / norm), number(push), number(0)
-                for c in range(rank):
-                    pull[c] = ahead * pull[c] - behind * V[i, c]
-                    square += pull[c] * pull[c]
-                norm = max(math.sqrt(square), 1e-15)
-                scale = number(min(max(norm, limits[i, 0]), limits[i, 1]) / norm)
-                for c in range(rank):
-                    V[i, c] = scale * pull[c]
-                V[i, 0] = min(max(V[i, 0], limits[i, 2]), limits[i, 3])
-            for p in range(len(weights)):
-                for c in range(rank):
-                    sums[p, c] += vectors[i, p] * V[i, c]
-
-
-sweep = Kernel(_sweep, reorder=True)
 
 
 class _Rows:
@@ -106,15 +41,18 @@ class _Rows:
             listed.indices.astype(np.uint32),
             np.where(own, 0, listed.data).astype(precision),
             dense,
-            cost.diagonal(),
-            np.ascontiguousarray(cost.vectors.T),
-            cost.weights,
+            *(part.astype(precision, order="C") for part in (cost.diagonal(), cost.vectors.T, cost.weights)),
         )
         self.steps = listed.nnz + dense.size + order
         walls = np.where(structure.is_walled, structure.first.bounds, [[-np.inf], [np.inf]])
         self.limits = np.column_stack([*np.sqrt(structure.norms.bounds.clip(0)), *walls])
         # Walls are measured along the first axis, so the constant's row must stay on it.
         self.first = int(structure.is_walled.any())
+        self.visits = np.arange(self.first, order, dtype=np.uint32)
+        if not len(dense):
+            # On a mesh each row would wait for the one before it. Taking every other one lets them overlap.
+            whole = len(self.visits) // 64 * 64
+            self.visits[:whole] = self.visits[:whole].reshape(-1, 32, 2).mT.ravel()
 
     def feasible(self, V: Floats) -> Floats:
         V = V.astype(np.float64)
@@ -126,9 +64,17 @@ class _Rows:
         return V
 
     def advance(self, V: Floats, push: float, count: int) -> Floats:
-        working = V.astype(self.precision, order="C")
+        working = lanes.aligned(V, self.precision)
         run = sweep.for_work(self.steps * V.shape[1] * 30)
-        run(working, (0,) * V.shape[1], self.cost, self.limits, self.first, push, count)
+        run(
+            working,
+            (0,) * V.shape[1],
+            self.cost,
+            self.limits.astype(self.precision),
+            self.visits,
+            self.precision(push),
+            count,
+        )
         return self.feasible(working)
 
     def assess(self, V: Floats) -> tuple[Solution, float]:

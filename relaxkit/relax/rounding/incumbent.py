@@ -16,6 +16,7 @@ from relaxkit.relax.result import relative_gap
 from relaxkit.relax.rounding.candidates import Candidates
 from relaxkit.relax.rounding.kernel import walk
 from relaxkit.relax.rounding.landscape import Landscape
+from relaxkit.relax.rounding.moves import Walker
 from relaxkit.relax.rounding.polish import Subproblem
 
 _NO_SWEEP: Ints = np.zeros(0, dtype=np.int64)
@@ -154,14 +155,16 @@ class Incumbent:
         tolerances = 1e-12 * landscape.functions.absolute().at(
             np.maximum(np.abs(start), landscape.program.discrete)
         )
-        slopes = (2 * (landscape.cost.base @ start), start @ landscape.influence, start @ arrays[8])
+        slopes = (2 * (landscape.cost.base @ start), start @ landscape.influence, start @ arrays.vectors)
         descents = 30 if landscape.needs_polish or not landscape.continuous.any() else 1000
         movable, seed = landscape.movable.nonzero()[0], int(self._rng.integers(2**31))
+        counters = np.full(1, math.inf), np.zeros(1, dtype=np.int64), np.full(1, seed)
+        walker = Walker(
+            start.copy(), values, tolerances, *slopes, np.zeros(len(values)), start.copy(), *counters
+        )
         with np.errstate(all="ignore"):
-            z, cost = kernel(
-                arrays, start.copy(), slopes, values, tolerances, movable, order, heats, descents, seed
-            )
-        return cost, z
+            kernel(arrays, walker, movable, order, heats, descents)
+        return float(walker.record[0]), walker.best if walker.record[0] < math.inf else walker.z
 
     def _polished(self, z: Floats) -> tuple[float, Floats]:
         problem = Subproblem(self._landscape, z, self._landscape.continuous)

@@ -13,6 +13,7 @@ from relaxkit.algebra.products import expanded
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrix_of
 from relaxkit.relax.presolve import Reduced
+from relaxkit.relax.rounding.moves import Ground
 
 _MOST_FACTORED_ROWS = 8
 _MOST_TERMS = 1_000_000
@@ -80,7 +81,7 @@ class Landscape:
         return np.lexsort((cost, violation))
 
     @cached_property
-    def arrays(self) -> tuple[Any, ...] | None:
+    def arrays(self) -> Ground | None:
         """What `kernel.walk` reads, or None if the rows are too dense to walk on."""
         program, width = self.program, self.program.width
         functions = stack([Quadratics.zeros(1), program.denominator or Quadratics.zeros(1), self.rows])
@@ -119,16 +120,16 @@ class Landscape:
         by_row = np.argsort(row, kind="stable")
         base = sparse.csr_array((width, width)) if self.cost.is_dense else self.cost.base
         self.functions, self.influence = functions, influence
-        return (
+        return Ground(
             np.column_stack([self.lower, self.upper, self.hole_lower, self.hole_upper, program.step]),
             self.two_valued,
             self.has_hole,
             self.cost.base if self.cost.is_dense else np.zeros((0, 0)),
             *_compressed(base),
             self.cost.diagonal(),
+            np.append(0, np.cumsum(ranks)),
             np.ascontiguousarray(np.vstack([matrix.vectors for matrix in low_rank.values()]).T),
             np.concatenate([matrix.weights for matrix in low_rank.values()]),
-            np.append(0, np.cumsum(ranks)),
             variable.searchsorted(np.arange(width + 1)),
             row,
             curvature,
