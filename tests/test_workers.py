@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import joblib
 import pytest
@@ -65,6 +66,13 @@ def test_a_task_that_the_scheduler_gives_up_ends_the_study(local, monkeypatch):
     with cluster(local.scheduler_address, timeout=60):
         (row,) = rk.compare(MODELS["seed 0"], lambda _: os.kill(os.getpid(), signal.SIGKILL), truth=None)
     assert (row.status, "ended every Dask worker" in row.error) == ("error", True)
+
+
+def test_what_cannot_be_pickled_is_named(local):
+    lock = threading.Lock()
+    with cluster(local.scheduler_address, timeout=60):
+        (row,) = rk.compare(MODELS["seed 0"], lambda model: lock and model.relax(), truth=None)
+    assert "cannot pickle '_thread.lock'" in row.error
 
 
 def loosely_cut():

@@ -68,7 +68,9 @@ class _Backend(ParallelBackendBase):  # type: ignore[misc]
             future = self._executor.submit(func)
         except Exception as error:  # This may be Dask's thread, where nobody would hear of it.
             future = Future()
-            future.set_exception(error)
+            future.set_exception(
+                SolverError(f"a task cannot be sent to the cluster: {error.__cause__ or error}")
+            )
         future.add_done_callback(callback)
         return future
 
