@@ -5,7 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from relaxkit.conic import Floats, Ints, Quadratics, effective_lengths, matrix_of, totals, with_stars_factored
+from relaxkit.conic import (
+    Floats,
+    Ints,
+    Quadratics,
+    effective_lengths,
+    matrices_of,
+    totals,
+    with_stars_factored,
+)
 
 _CHUNK = 2**15
 """The most numbers in a temporary array, so that it stays in the cache."""
@@ -28,7 +36,7 @@ class BlockRows:
         self.order, lengths = order, effective_lengths(functions, order)
         is_full = lengths > most_terms(lengths[lengths > 0], order)[0]
         self._full, self._thin = is_full.nonzero()[0], ((lengths > 0) & ~is_full).nonzero()[0]
-        self._matrices = _matrices_of(functions.take(self._full).pruned(), order).reshape(-1, order * order)
+        self._matrices = matrices_of(functions.take(self._full).pruned(), order).reshape(-1, order * order)
         if not len(self._thin):
             return
         terms = self._terms = functions.take(self._thin).pruned()
@@ -118,15 +126,6 @@ class BlockRows:
             products *= self._terms.weight[:, None]
             return products
         return np.asarray(self._sums @ np.ascontiguousarray((self._sums @ products).T))
-
-
-def _matrices_of(functions: Quadratics, order: int) -> Floats:
-    if len(functions.factors):
-        parts = (functions.at_position(row).pruned() for row in range(functions.count))
-        return np.array([matrix_of(part, order).toarray() for part in parts])
-    places = (functions.row * order + functions.left) * order + functions.right
-    halves = totals(places, functions.weight / 2, functions.count * order * order).reshape(-1, order, order)
-    return halves + halves.mT
 
 
 def _add_at(schur: Floats, rows: Ints, columns: Ints, part: Floats) -> None:

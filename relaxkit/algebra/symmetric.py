@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Sparse, totals
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, totals
 from relaxkit.algebra.multiply import sparse_product
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.control import require_memory
@@ -80,6 +80,29 @@ def matrix_of(functions: Quadratics, order: int) -> Symmetric:
     if 8 * extra >= order:
         return Symmetric.of(_dense(plain, cross, inner, factors))
     return _with_low_rank(plain, cross, inner, _widened(factors, order))
+
+
+def matrices_of(functions: Quadratics, order: int) -> Floats:
+    """One dense symmetric matrix for each function."""
+    plain = functions.where(~functions.factored)
+    places = (plain.row * order + plain.left) * order + plain.right
+    halves = totals(places, plain.weight / 2, functions.count * order * order).reshape(-1, order, order)
+    if plain is not functions:
+        rest = functions.where(functions.factored)
+        factors, starts = _widened(rest.factors, order), rest.row.searchsorted(np.arange(rest.count + 1))
+        for row in np.diff(starts).nonzero()[0]:
+            terms = slice(starts[row], starts[row + 1])
+            left, right = (_forms(factors, end[terms]) for end in (rest.left, rest.right))
+            halves[row] += (left.T * (rest.weight[terms] / 2)) @ right
+    return halves + halves.mT
+
+
+def _forms(factors: Floats, index: Ints) -> Floats:
+    """The coefficients on z of these entries of u."""
+    forms, is_factor = np.zeros((len(index), factors.shape[1])), index < 0
+    forms[is_factor] = factors[index[is_factor]]
+    forms[~is_factor, index[~is_factor]] = 1
+    return forms
 
 
 def _widened(factors: Floats, order: int) -> Floats:

@@ -17,7 +17,7 @@ from relaxkit.algebra.cones import (
 from relaxkit.algebra.jit import Kernel
 from relaxkit.algebra.products import effective_lengths, with_stars_factored
 from relaxkit.algebra.quadratics import Quadratics, add, stack
-from relaxkit.algebra.symmetric import Symmetric, matrix_of
+from relaxkit.algebra.symmetric import Symmetric, matrices_of, matrix_of
 from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM
 from relaxkit.conic.backend import ConicBackend, Estimate, Size
 from relaxkit.conic.face import restrict
@@ -55,6 +55,7 @@ __all__ = [
     "lanes",
     "lower_triangle_order",
     "marked",
+    "matrices_of",
     "matrix_entries",
     "matrix_of",
     "pack",

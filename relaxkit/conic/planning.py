@@ -94,9 +94,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         problem.orders,
         int(coupling.sum()) + len(problem.null_vectors),
         problem.matrix.nnz + len(rows.row),
-        np.append(
-            effective_lengths(rows, problem.order), np.full(len(problem.null_vectors), problem.order**2 / 2)
-        ),
+        np.append(effective_lengths(rows, problem.order), (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
     )
 
     split = cones.semidefinite_start

@@ -22,7 +22,7 @@ def _sweep(
     indptr, indices, data, dense, diagonal, vectors, weights = cost
     number, is_large = V.dtype.type, V.size > 2**20
     products, moves = np.zeros((_PANEL, len(each)), V.dtype), np.zeros((_PANEL, len(each)), V.dtype)
-    sums, zero, top = np.zeros((len(weights), len(each)), V.dtype), lanes.load(moves, 0, each), np.int64(0)
+    sums, zero, top = np.zeros((len(weights), len(each)), V.dtype), lanes.load(moves, 0, each), 0
     for _ in range(count):
         for p in range(len(weights)):
             total = zero
@@ -30,7 +30,7 @@ def _sweep(
                 total = total + vectors[i, p] * lanes.load(V, i, each)
             lanes.store(sums, p, total)
         for visit in range(len(visits)):
-            i = np.int64(visits[visit])
+            i = visits[visit]
             pull, old = zero, lanes.load(V, i, each)
             for e in range(indptr[i], indptr[i + 1]):
                 if is_large:

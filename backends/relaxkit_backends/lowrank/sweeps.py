@@ -48,7 +48,7 @@ class _Rows:
         self.limits = np.column_stack([*np.sqrt(structure.norms.bounds.clip(0)), *walls])
         # Walls are measured along the first axis, so the constant's row must stay on it.
         self.first = int(structure.is_walled.any())
-        self.visits = np.arange(self.first, order, dtype=np.uint32)
+        self.visits = np.arange(self.first, order)
         if not len(dense):
             # On a mesh each row would wait for the one before it. Taking every other one lets them overlap.
             whole = len(self.visits) // 64 * 64

@@ -76,9 +76,14 @@ class Incumbent:
         if size <= 100:
             self.offer_nearby(points[0])
         if size and not self.closes(bound):
-            ends = self._walked(candidates, points, bound)
-            if landscape.needs_polish:
-                self._polish_several([landscape.placed(candidates.mean), *ends[:3], *points], bound)
+            starts = [landscape.placed(candidates.mean)]
+            if landscape.needs_polish and not landscape.has_jumps:
+                self._polish_several([points[0], starts.pop()], bound)
+            # Without jumps the walk only offers other starts, which a nearly closed gap has no need of.
+            if starts or relative_gap(self.cost, bound) > 0.02:
+                starts += self._walked(candidates, points, bound)[:3]
+            if landscape.needs_polish and not self.closes(bound):
+                self._polish_several([*starts, *points[1 - landscape.has_jumps :]], bound)
             # With no feasible point in sight the relaxation is a poor guide, so start further from it.
             for spread in range(2, 8) if size <= 300 and not landscape.needs_polish else ():
                 if self.point is None and not self._settings.budget.exhausted():
@@ -99,16 +104,23 @@ class Incumbent:
     def _walked(self, candidates: Candidates, points: Floats, bound: float) -> list[Floats]:
         """Run the local search from threshold sweeps and from the best points; return its ends, best first."""
         landscape = self._landscape
-        has_jumps = (landscape.movable & (landscape.program.discrete | landscape.has_hole)).any()
         # One continuous variable cannot move along an equality, so there the walk is only for the jumps.
         is_stuck = landscape.is_equality.any() or landscape.program.cones.semidefinite or len(points[0]) <= 50
-        if (landscape.needs_polish and is_stuck and not has_jumps) or landscape.arrays is None:
+        if (landscape.needs_polish and is_stuck and not landscape.has_jumps) or landscape.arrays is None:
             self.offer(points[0])
             return []
         size = int(landscape.movable.sum())
         is_constrained = bool(landscape.rows.count) or landscape.program.denominator is not None
         passes = int(np.clip(4 * size, 10, 300 if is_constrained and size <= 1000 else 100))
-        runs = int(np.clip(300_000 // (size * passes), 1, 3 + size // (2 if is_constrained else 5)))
+        per_pass = size + len(landscape.arrays.link_slot) // 10
+        passes = min(passes, max(30, 300_000 // (per_pass - size + 1)))
+        runs = int(
+            np.clip(
+                (300_000 if size <= 400 else 200_000) // (per_pass * passes),
+                1,
+                3 + size // (2 if is_constrained else 5),
+            )
+        )
         if size <= 12 and not is_constrained and not landscape.continuous.any():
             passes, runs = 6, 2  # The hyperplanes have already tried a good share of so few points.
         # Later rounds of a cut loop start close to where the first one did, and get less.
@@ -126,6 +138,7 @@ class Incumbent:
             starts = [(lowest, order[::way].copy(), 0) for order in orders for way in (1, -1)] + starts
         kernel = walk.for_work(sum(size * (count + 5) * (8 + size // 3) for _, _, count in starts))
         ends: list[tuple[float, Floats]] = []
+        repeats, least = 0, math.inf
         for number, (start, order, count) in enumerate(starts):
             if (
                 count
@@ -135,8 +148,15 @@ class Incumbent:
             ):
                 start = best[1]
             heat = (0.3, 0.15, 0.45)[(number + runs - len(starts)) % 3]
-            ends.append(self._walk(start, order, np.geomspace(heat, 0.04, count), kernel))
-            if self._settings.budget.exhausted() or relative_gap(ends[-1][0], bound) <= self._settings.tol:
+            ends.append(self._walk(start, order, heat * (0.04 / heat) ** np.linspace(0, 1, count), kernel))
+            cost = ends[-1][0]
+            if count:
+                repeats, least = _repeats(repeats, cost, least), min(least, cost)
+            if (
+                self._settings.budget.exhausted()
+                or relative_gap(cost, bound) <= self._settings.tol
+                or repeats == 4
+            ):
                 break
         ends.sort(key=_first)
         for cost, z in ends:
@@ -166,16 +186,17 @@ class Incumbent:
             kernel(arrays, walker, movable, order, heats, descents)
         return float(walker.record[0]), walker.best if walker.record[0] < math.inf else walker.z
 
-    def _polished(self, z: Floats) -> tuple[float, Floats]:
+    def _polished(self, z: Floats, ceiling: float = math.inf) -> tuple[float, Floats]:
         problem = Subproblem(self._landscape, z, self._landscape.continuous)
-        z = problem.point(problem.optimised(self._settings.budget))
+        x = problem.optimised(self._settings.budget, ceiling)
         self._evaluations += problem.evaluations
-        return self.offer(z), z
+        return (math.inf, z) if x is None else (self.offer(z := problem.point(x)), z)
 
     def _polish_several(self, starts: list[Floats], bound: float) -> None:
         landscape = self._landscape
         size, jumps = int(landscape.continuous.sum()), (landscape.has_hole & landscape.movable).nonzero()[0]
-        self._evaluations, seen, best = 0, set(), (math.inf, starts[0])
+        self._evaluations, idle, seen = 0, 0, set()
+        best = (math.inf if len(jumps) else self.cost, starts[0])
 
         def is_spent(evaluations: int) -> bool:
             patience = 1 if self.point is not None else 10
@@ -185,8 +206,10 @@ class Incumbent:
             key = (z[jumps] <= landscape.hole_lower[jumps]).tobytes() if len(jumps) else z.tobytes()
             if key not in seen:
                 seen.add(key)
-                best = min(best, self._polished(z), key=_first)
-            if is_spent(300):
+                found = self._polished(z, best[0])
+                best, idle = (found, 0) if found[0] < best[0] else (best, idle + 1)
+            most_idle = 2 if relative_gap(self.cost, bound) < 0.02 else min(2 + size // 3, 12)
+            if is_spent(400) or (idle >= most_idle and self.point is not None):
                 break
         # Sending one variable across its hole pays only once the others have followed it.
         for j in np.tile(jumps, 2) if best[0] < math.inf else ():
@@ -194,7 +217,7 @@ class Incumbent:
                 break
             z = best[1].copy()
             z[j] = landscape.hole_upper[j] if z[j] <= landscape.hole_lower[j] else landscape.hole_lower[j]
-            best = min(best, self._polished(z), key=_first)
+            best = min(best, self._polished(z, best[0]), key=_first)
 
     def _dive(self, mean: Floats) -> None:
         """Treat the discrete variables as continuous, and fix those closest to a value, a share at a time."""
@@ -205,7 +228,8 @@ class Incumbent:
             and not self._settings.budget.exhausted()
         ):
             problem = Subproblem(landscape, z, free)
-            z = problem.point(problem.optimised(self._settings.budget))
+            x = problem.optimised(self._settings.budget)
+            z = z if x is None else problem.point(x)
             distance = np.abs(z - (whole := landscape.program.snapped(z)))[open_]
             chosen = open_[np.argsort(distance, kind="stable")[: 1 + len(open_) // 3]]
             z[chosen], free[chosen] = whole[chosen], False
@@ -214,6 +238,11 @@ class Incumbent:
             self.offer(z := self._walk(z, _NO_SWEEP, np.zeros(0), walk.for_work(300.0 * len(z)))[1])
         if self.point is None and landscape.continuous.any():
             self._polished(z)
+
+
+def _repeats(so_far: int, cost: float, best: float) -> int:
+    """How often the best cost has been found again. A search that keeps finding it has little more to find."""
+    return so_far + 1 if relative_gap(cost, best) < 1e-7 else so_far if cost >= best else 0
 
 
 def _first(pair: tuple[float, Floats]) -> float:

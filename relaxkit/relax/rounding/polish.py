@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import warnings
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg
 
-from relaxkit.algebra.arrays import Bools, Floats, maxima
+from relaxkit.algebra.arrays import Bools, Floats, Sparse, maxima
 from relaxkit.algebra.cones import Cones
 from relaxkit.algebra.products import substituted
 from relaxkit.algebra.quadratics import Quadratics, stack
 from relaxkit.control import Budget
 from relaxkit.relax.rounding.landscape import Landscape
+from relaxkit.relax.rounding.newton import DenseForms, Newton
 
-_DENSE_UP_TO = 130
+_DENSE_UP_TO = 320
 
 
 class Subproblem:
@@ -45,7 +47,8 @@ class Subproblem:
         self.rows = rows.scaled(1 / np.where(sizes > 0, sizes, 1))
         self._ratio = substituted(program.functions.take(np.arange(2)).pruned(), target, scale, shift)
         sizes = self._sizes(self._ratio.where((self._ratio.right != 0) | (self._ratio.row == 1)), ones)
-        self._ratio = self._ratio.scaled(1 / np.where(sizes > 0, sizes, 1))
+        sizes = np.where(sizes > 0, sizes, 1)
+        self._ratio, self._cost_unit = self._ratio.scaled(1 / sizes), sizes[0] / sizes[1]
 
     @staticmethod
     def _sizes(functions: Quadratics, ones: Floats) -> Floats:
@@ -63,82 +66,73 @@ class Subproblem:
         z[self._free] = x.clip(self.lower, self.upper) * self._units
         return z
 
-    def objective(self, x: Floats) -> tuple[float, Floats]:
-        self.evaluations += 1
-        w = np.append(1, x)
-        cost, denominator = self._ratio.at(w).tolist()
-        denominator = max(denominator, 1e-12)
-        return cost / denominator, self._ratio.gradient(w, np.array([1, -cost / denominator]) / denominator)[
-            1:
-        ]
+    @cached_property
+    def _forms(self) -> DenseForms | None:
+        """The ratio's two parts and the rows, if they are few enough for dense derivatives."""
+        width = len(self.start) + 1
+        if self.cones.semidefinite or width > _DENSE_UP_TO or self.cones.size * width > 2 * _DENSE_UP_TO**2:
+            return None
+        return DenseForms(stack([self._ratio, self.rows]), width)
 
-    def optimised(self, budget: Budget) -> Floats:
-        is_small = len(self.start) <= _DENSE_UP_TO and self.cones.size <= 4 * _DENSE_UP_TO
+    def _values(self, x: Floats) -> Floats:
+        w = np.append(1, x)
+        return self.rows.at(w) if self._forms is None else self._forms.slopes(w)[2:] @ w
+
+    def optimised(self, budget: Budget, ceiling: float = np.inf) -> Floats | None:
+        """By the method of multipliers. None once it is clear that the cost will not fall below `ceiling`."""
+        newton = self._forms and Newton(self._forms, self.cones.zero, self.lower, self.upper)
+        # A soft first penalty lets the point cross to a better valley, at the price of more rounds.
+        x, multipliers, penalty, last = self.start, np.zeros(self.cones.size), 0.5 if newton else 30.0, np.inf
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            suits_slsqp = is_small and not self.cones.semidefinite and self.cones.zero <= len(self.start)
-            x = self._by_slsqp() if suits_slsqp else None
-            x = self._by_multipliers(budget) if x is None else x
-        return self.repaired(x if (np.abs(x) < 1e50).all() else self.start)
+            for _ in range(16 if newton else 12):
+                accuracy = min(1e-2 * penalty * last**2, 1e-5) if self.cones.size and newton else 0.0
+                if newton:
+                    x, least = newton.minimised(x, multipliers, penalty, max(accuracy, 1e-14))
+                    self.evaluations = newton.steps
+                    if least * self._cost_unit > ceiling - 1e-6 * abs(ceiling):
+                        return None
+                else:
+                    x = self._by_gradients(x, multipliers, penalty)
+                if not (np.abs(x) < 1e50).all():
+                    return self.repaired(self.start)
+                previous, multipliers = (
+                    multipliers,
+                    self.cones.project_dual(multipliers - penalty * self._values(x)),
+                )
+                violation = np.abs(multipliers - previous).max(initial=0) / penalty
+                if (violation < 1e-7 and accuracy < 1e-9) or budget.exhausted():
+                    break
+                penalty, last = penalty * (8 if violation > last / (20 if newton else 4) else 1), violation
+        return self.repaired(x)
 
-    def _by_slsqp(self) -> Floats | None:
+    def _by_gradients(self, x: Floats, multipliers: Floats, penalty: float) -> Floats:
         from scipy.optimize import Bounds, minimize
-
-        def constraint(kind: str, first: int, last: int) -> dict[str, object]:
-            rows = self.rows.take(np.arange(first, last))
-            return {
-                "type": kind,
-                "fun": lambda x: rows.at(np.append(1, x)),
-                "jac": lambda x: rows.jacobian(np.append(1, x)).toarray()[:, 1:],
-            }
-
-        spans = [("eq", 0, self.cones.zero), ("ineq", self.cones.zero, self.cones.size)]
-        found = minimize(
-            self.objective,
-            self.start,
-            jac=True,
-            method="SLSQP",
-            bounds=Bounds(self.lower, self.upper),
-            constraints=[constraint(*span) for span in spans if span[1] < span[2]],
-            options={"maxiter": 150, "ftol": 1e-12},
-        )
-        if not np.isfinite(found.x).all():
-            return None
-        x = self.repaired(found.x)
-        return x if self.cones.shortfall(self.rows.at(np.append(1, x))).max(initial=0) < 1e-7 else None
-
-    def _by_multipliers(self, budget: Budget) -> Floats:
-        from scipy.optimize import Bounds, minimize
-
-        x, multipliers, weight, last = self.start, np.zeros(self.cones.size), 30.0, np.inf
-
-        def updated(x: Floats) -> Floats:
-            return self.cones.project_dual(multipliers - weight * self.rows.at(np.append(1, x)))
 
         def lagrangian(x: Floats) -> tuple[float, Floats]:
-            (value, gradient), y = self.objective(x), updated(x)
-            return value + float(y @ y) / (2 * weight), gradient - self.rows.gradient(np.append(1, x), y)[1:]
+            self.evaluations += 1
+            w = np.append(1, x)
+            cost, denominator = self._ratio.at(w).tolist()
+            denominator, y = (
+                max(denominator, 1e-12),
+                self.cones.project_dual(multipliers - penalty * self.rows.at(w)),
+            )
+            gradient = self._ratio.gradient(w, np.array([1, -cost / denominator]) / denominator)
+            return cost / denominator + float(y @ y) / (2 * penalty), (gradient - self.rows.gradient(w, y))[
+                1:
+            ]
 
         options = {"maxiter": 150 if self.cones.size else 2000, "ftol": 1e-14, "gtol": 1e-9}
-        for _ in range(12):
-            bounds = Bounds(self.lower, self.upper)
-            x = minimize(lagrangian, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-            if not (np.abs(x) < 1e50).all():
-                break
-            previous, multipliers = multipliers, updated(x)
-            violation = np.abs(multipliers - previous).max(initial=0) / weight
-            if violation < 1e-7 or budget.exhausted():
-                break
-            weight, last = weight * (8 if violation > last / 4 else 1), violation
-        return x
+        bounds = Bounds(self.lower, self.upper)
+        return np.asarray(
+            minimize(lagrangian, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+        )
 
     def repaired(self, x: Floats) -> Floats:
         """Gauss-Newton steps of least length on to the violated constraints."""
-        from scipy.sparse.linalg import lsqr
-
         cones, held = self.cones, np.zeros(self.cones.size, dtype=bool)
         for _ in range(3 if cones.semidefinite else 15):
-            values = self.rows.at(w := np.append(1, x))
+            values, w = self._values(x), np.append(1, x)
             shortfall = cones.shortfall(values)[cones.owner]
             if not 1e-12 < shortfall.max(initial=0) < 1e50:
                 break
@@ -146,12 +140,23 @@ class Subproblem:
             wanted[: cones.zero] = -values[: cones.zero]
             held = (held & (values < 1e-9)) | (shortfall > 0)
             held[: cones.zero] = True
-            jacobian = sparse.csc_array(self.rows.jacobian(w)[held][:, 1:])
+            forms = self._forms
+            jacobian = (
+                2 * forms.slopes(w)[2:][held, 1:] if forms else self.rows.jacobian(w)[held][:, 1:].tocsc()
+            )
             pull = wanted[held] @ jacobian
             usable = ~((x <= self.lower) & (pull <= 0)) & ~((x >= self.upper) & (pull >= 0))
             if not usable.any():
                 break
             x = x.copy()
-            x[usable] += lsqr(jacobian[:, usable], wanted[held], atol=1e-12, btol=1e-12, iter_lim=300)[0]
+            x[usable] += _shortest_solution(jacobian[:, usable], wanted[held])
             x = x.clip(self.lower, self.upper)
         return x
+
+
+def _shortest_solution(matrix: Floats | Sparse, target: Floats) -> Floats:
+    if isinstance(matrix, np.ndarray):
+        return np.asarray(linalg.lstsq(matrix, target, 1e-10, check_finite=False, lapack_driver="gelsy")[0])
+    from scipy.sparse.linalg import lsqr
+
+    return np.asarray(lsqr(matrix, target, atol=1e-12, btol=1e-12, iter_lim=300)[0])
