@@ -75,6 +75,61 @@ def test_random_operation_sequences_match_numpy(seed):
             pool.append((e, np.asarray(v)))
 
 
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32))
+def test_arithmetic_on_single_entries_matches_numpy(seed):
+    rng, m = np.random.default_rng(seed), rk.Model()
+    t, x, Y = m.continuous(), m.continuous(5), m.continuous((2, 3))
+    z = np.append(1, rng.normal(size=12))
+    pool = [(t, z[1]), (x[-1], z[6]), (x[np.int64(2)], z[4]), (Y[1, 0], z[10]), (x.sum(), z[2:7].sum())]
+    for _ in range(25):
+        (e, v), (f, w) = (pool[k] for k in rng.integers(len(pool), size=2))
+        c = (2, 0, -0.5, np.float64(1.5), np.int64(3), np.float32(0.25))[rng.integers(6)]
+        options = [
+            (e + f, v + w),
+            (e - f, v - w),
+            (c - e, c - v),
+            (c * e, c * v),
+            (-e / 3, -v / 3),
+            (e + c, v + c),
+        ]
+        options += [(sum(e for _ in range(40)) / 40, v)] + (
+            [(e * f, v * w)] * 3 if e.degree + f.degree <= 2 else []
+        )
+        pool.append(options[rng.integers(len(options))])
+        assert value(pool[-1][0], z) == pytest.approx(pool[-1][1], rel=1e-6, abs=1e-9)
+    (e, v), (f, w) = pool[-2:]
+    m.add([e <= f, x >= 0, e >= 2, 1 == f, e == f])  # noqa: SIM300
+    rows = pickle.loads(pickle.dumps(m)).compile().rows.at(z)
+    assert rows == pytest.approx([w - 1, v - w, w - v, *z[2:7], v - 2], rel=1e-6, abs=1e-9)
+
+
+def test_single_entries_refuse_what_arrays_refuse():
+    x, other = rk.Model().continuous(3), rk.Model().continuous(3)
+    for mistake, message in [
+        (lambda: x[0] * x[1] * x[2], "degree 3"),
+        (lambda: x[0] + other[0], "two models"),
+        (lambda: x[0] <= np.nan, "NaN"),
+        (lambda: np.inf * x[0], "infinity"),
+        (lambda: x[0] / 0, "division by zero"),
+        (lambda: 0 <= x[0] <= 1, "no truth value"),
+        (lambda: rk.Model().add(x[0] <= 1), "another model"),
+    ]:
+        with pytest.raises(rk.ModelError, match=message):
+            mistake()
+    with pytest.raises(IndexError):
+        x[3]
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_an_equality_keeps_its_direction_when_its_right_side_is_a_variable(shape):
+    m = rk.Model()
+    x, t = m.continuous(shape), m.continuous(shape, lower=1, upper=2)
+    m.add(2 * x == t, name="tie")
+    m.minimize(x.sum())
+    assert m.solve().dual("tie") == pytest.approx(np.full(shape, 0.5), abs=1e-3)
+
+
 def test_factors_survive_expansion_and_substitution():
     rng = np.random.default_rng(0)
     x = rk.Model().continuous(140)

@@ -221,8 +221,8 @@ class Quadratics:
 
 def stack(parts: Sequence[Quadratics]) -> Quadratics:
     """The functions of all parts, one part after another."""
-    if not parts:
-        return Quadratics.zeros(0)
+    if len(parts := [part for part in parts if part.count]) <= 1:
+        return parts[0] if parts else Quadratics.zeros(0)
     counts = np.array([part.count for part in parts])
     row = np.concatenate([part.row for part in parts])
     row += np.repeat(np.cumsum(counts) - counts, [len(part.row) for part in parts])

@@ -77,8 +77,8 @@ class Expression:
 
     def at_positions(self, positions: Ints) -> Expression:
         if positions.ndim == 0:
-            return Expression(self.owner, (), self.functions.at_position(int(positions)))
-        return Expression(self.owner, positions.shape, self.functions.take(positions.ravel()))
+            return Formula(self.owner, (), self.functions.at_position(int(positions)))
+        return Formula(self.owner, positions.shape, self.functions.take(positions.ravel()))
 
     def __getitem__(self, key: Any) -> Expression:
         return self.at_positions(self.positions[key])
@@ -88,7 +88,7 @@ class Expression:
         return self if self.ndim < 2 else self.at_positions(self.positions.T)
 
     def reshape(self, *shape: Any) -> Expression:
-        return Expression(self.owner, np.broadcast_to(0, self.size).reshape(*shape).shape, self.functions)
+        return Formula(self.owner, np.broadcast_to(0, self.size).reshape(*shape).shape, self.functions)
 
     def ravel(self) -> Expression:
         return self.reshape(-1)
@@ -101,7 +101,7 @@ class Expression:
         groups = np.zeros(self.size, dtype=np.int64)
         if shape:
             groups.reshape(self.shape)[...] = np.expand_dims(np.arange(count).reshape(shape), tuple(axes))
-        return Expression(self.owner, shape, self.functions.summed(groups, count))
+        return Formula(self.owner, shape, self.functions.summed(groups, count))
 
     def mean(self, axis: int | tuple[int, ...] | None = None) -> Expression:
         total = self.sum(axis)
@@ -123,12 +123,12 @@ class Expression:
         # A recurrence such as e = e + e / 2 would otherwise double its terms at each step.
         if 4 * min(len(first.row), len(second.row)) > max(len(total.row), 64 * total.count):
             total = total.merged()
-        return Expression(common_owner(self, other), shape, total)
+        return Formula(common_owner(self, other), shape, total)
 
     __radd__ = __add__
 
     def __neg__(self) -> Expression:
-        return Expression(self.owner, self.shape, self.functions.scaled(-1.0))
+        return Formula(self.owner, self.shape, self.functions.scaled(-1.0))
 
     def __pos__(self) -> Expression:
         return self
@@ -146,7 +146,7 @@ class Expression:
         shape = broadcast_shape(self.shape, values.shape)
         scale = np.broadcast_to(values, shape).ravel() if values.ndim else float(values)
         functions = self._broadcast(shape).scaled(scale)
-        return Expression(self.owner, shape, functions.where(functions.weight != 0))
+        return Formula(self.owner, shape, functions.where(functions.weight != 0))
 
     def __mul__(self, other: Operand) -> Expression:
         if not isinstance(other, Expression):
@@ -166,7 +166,7 @@ class Expression:
             other.functions,
             other._broadcast_positions(shape),
         )
-        return Expression(owner, shape, functions)
+        return Formula(owner, shape, functions)
 
     __rmul__ = __mul__
 
@@ -185,7 +185,7 @@ class Expression:
         shape = broadcast_shape(self.shape, divisor.shape)
         functions = self._broadcast(shape)
         weight = functions.weight / np.broadcast_to(divisor, shape).ravel()[functions.row]
-        return Expression(self.owner, shape, functions.with_weights(weight))
+        return Formula(self.owner, shape, functions.with_weights(weight))
 
     def __rtruediv__(self, other: Operand) -> Any:
         return as_expression(other) / self
@@ -212,7 +212,7 @@ class Expression:
         matrix = matrix if matrix.ndim == 2 else matrix.reshape(1, -1)
         if self.ndim == 2:
             matrix = sparse.kron(sparse.csr_array(matrix), sparse.eye_array(self.shape[1]), format="csr")
-        return Expression(self.owner, shape, mapped(matrix, self.functions))
+        return Formula(self.owner, shape, mapped(matrix, self.functions))
 
     def _is(self, relation: Relation) -> Constraint:
         return Constraint(self.owner, self.shape, self.functions, relation)
@@ -247,6 +247,12 @@ class Expression:
 
     __rrshift__ = __lshift__
     __rlshift__ = __rshift__
+
+
+class Formula(Expression):
+    """What operations return. No class that has instances may have subclasses: Python would turn `a == b` round
+    if b's class were derived from a's, and with it the sign of the multiplier.
+    """
 
 
 class Variable(Expression):
@@ -307,7 +313,7 @@ def as_expression(operand: Operand) -> Expression:
     if isinstance(operand, Expression):
         return operand
     values = numbers(operand)
-    return Expression(None, values.shape, Quadratics.constants(values.ravel()))
+    return Formula(None, values.shape, Quadratics.constants(values.ravel()))
 
 
 def common_owner(*parts: Expression) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, chain
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from relaxkit.errors import ModelError
 from relaxkit.modeling.constraint import Constraint, Relation
 from relaxkit.modeling.expression import Operand, Ratio, Variable, as_expression
 from relaxkit.modeling.program import NamedRows, Program, canonical
+from relaxkit.modeling.scalars import ArrayVariable, ScalarConstraint, ScalarVariable, functions_of
 
 ShapeLike = int | Sequence[int]
 _BYTES_PER_VARIABLE = 100
@@ -88,7 +90,7 @@ class Formulation:
         _checked_shape((n, n))
         entries = self._declare("psd", n * (n + 1) // 2, name, None, None, step=0)
         index = entries.index[packed_position(*np.indices((n, n)))]
-        matrix = self._variables[entries.name] = Variable(self._owner, entries.name, "psd", index)
+        matrix = self._variables[entries.name] = ArrayVariable(self._owner, entries.name, "psd", index)
         self._constraints.append(matrix >> 0)
         return matrix
 
@@ -109,11 +111,14 @@ class Formulation:
         index = np.arange(self._width, self._width + len(low)).reshape(shape)
         self._width += len(low)
         self._domains.append((low, high, np.full(len(low), float(step))))
-        self._variables[name] = Variable(self._owner, name, kind, index)
+        self._variables[name] = (ArrayVariable if shape else ScalarVariable)(self._owner, name, kind, index)
         return self._variables[name]
 
     def add(self, constraint: Constraint | Iterable[Constraint], *, name: str | None = None) -> None:
         """Add a constraint, or each of several. `name` lets `Result.dual` find one constraint."""
+        if type(constraint) is ScalarConstraint and name is None and constraint.owner == self._owner:
+            self._constraints.append(constraint)
+            return
         several = isinstance(constraint, Iterable) and not isinstance(constraint, (np.ndarray, str))
         constraints: list[Any] = list(constraint) if several else [constraint]  # type: ignore[arg-type]
         for item in constraints:
@@ -151,14 +156,15 @@ class Formulation:
 
     def compile(self) -> Program:
         """A snapshot of the model as arrays. Later changes to the model do not reach it."""
-        ordered = sorted(self._constraints, key=lambda constraint: constraint.relation)
-        sizes, starts = [0, 0, 0], {}
-        for constraint in ordered:
-            starts[id(constraint)] = sum(sizes)
-            sizes[constraint.relation] += constraint.functions.count
-        orders = tuple(
-            item.shape[0] for item in ordered if item.relation is Relation.SEMIDEFINITE and item.shape[0]
-        )
+        groups: list[list[Constraint]] = [[] for _ in Relation]
+        for constraint in self._constraints:
+            groups[constraint.relation].append(constraint)
+        zero, nonnegative, semidefinite = map(functions_of, groups)
+        orders = tuple(item.shape[0] for item in groups[Relation.SEMIDEFINITE] if item.shape[0])
+        ordered, starts = list(chain(*groups)), {}
+        if self._names:
+            counts = (1 if type(item) is ScalarConstraint else item.functions.count for item in ordered)
+            starts = dict(zip(map(id, ordered), accumulate(counts, initial=0), strict=False))
         lower, upper, step = (np.concatenate(arrays) for arrays in zip(*self._domains, strict=True))
         numerator, denominator = self._objective
         return Program(
@@ -166,8 +172,8 @@ class Formulation:
             sense=self._sense,
             cost=canonical(numerator if self._sense == "min" else numerator.scaled(-1.0), merge=True),
             denominator=None if denominator is None else canonical(denominator, merge=True),
-            rows=canonical(stack([constraint.functions for constraint in ordered]), merge=True),
-            cones=Cones(sizes[Relation.ZERO], sizes[Relation.NONNEGATIVE], (), orders),
+            rows=canonical(stack([zero, nonnegative, semidefinite]), merge=True),
+            cones=Cones(zero.count, nonnegative.count, (), orders),
             lower=lower,
             upper=upper,
             step=step,

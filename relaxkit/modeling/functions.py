@@ -10,7 +10,7 @@ import numpy as np
 from relaxkit.algebra import quadratics
 from relaxkit.algebra.arrays import Ints
 from relaxkit.errors import ModelError
-from relaxkit.modeling.expression import Expression, Operand, as_expression, common_owner
+from relaxkit.modeling.expression import Expression, Formula, Operand, as_expression, common_owner
 
 
 def diag(array: Operand) -> Expression:
@@ -22,7 +22,7 @@ def diag(array: Operand) -> Expression:
         raise ModelError(f"diag takes a vector or a matrix, not shape {expression.shape}")
     order = expression.size
     functions = expression.functions.summed(np.arange(order) * (order + 1), order * order)
-    return Expression(expression.owner, (order, order), functions)
+    return Formula(expression.owner, (order, order), functions)
 
 
 def trace(matrix: Operand) -> Expression:
@@ -78,4 +78,4 @@ def _arranged(parts: list[Expression], arrange: Callable[[list[Ints]], Ints]) ->
     except ValueError as error:
         raise ModelError(f"these arrays cannot be joined: {error}") from None
     functions = quadratics.stack([part.functions for part in parts])
-    return Expression(common_owner(*parts), (functions.count,), functions).at_positions(positions)
+    return Formula(common_owner(*parts), (functions.count,), functions).at_positions(positions)
