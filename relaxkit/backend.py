@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from relaxkit.errors import SolverError
 
@@ -42,6 +42,11 @@ def _entry_points() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
+@cache
+def _loaded(point: EntryPoint) -> Any:
+    return point.load()
+
+
 def backend_names() -> list[str]:
     return sorted(_entry_points())
 
@@ -51,7 +56,7 @@ def load_backend(name: str) -> Backend:
     family, colon, _ = str(name).partition(":")
     if family not in _entry_points():
         raise SolverError(f"unknown solver {name!r}: choose auto or one of {', '.join(backend_names())}")
-    backend_class: type[Backend] = _entry_points()[family].load()
+    backend_class: type[Backend] = _loaded(_entry_points()[family])
     if colon and not backend_class.takes_variant:
         raise SolverError(f"unknown solver {name!r}: {family} takes no name after a colon")
     return backend_class(name)

@@ -98,6 +98,8 @@ class Settings:
     budget: Budget = field(default_factory=Budget)
     rough: bool = False
     """Set while more cuts are to come: a quick primal solution then matters more than a proof."""
+    is_convex: bool = False
+    """Set if the solver's own point is the answer. Its error is about the square root of the value's."""
     ceiling: float = math.inf
     """The cost of a known feasible point. The optimum is no higher, so a bound within `tol` of it ends the solve."""
 

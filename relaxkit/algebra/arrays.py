@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -14,6 +16,12 @@ Sparse: TypeAlias = Any
 """A SciPy sparse array. SciPy ships no types."""
 
 EPS = float(np.finfo(np.float64).eps)
+
+
+@lru_cache(4)
+def no_columns(rows: int) -> Sparse:
+    """An empty sparse matrix. SciPy takes as long to make one as a small solve takes for a step."""
+    return sparse.csr_array((rows, 0))
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:

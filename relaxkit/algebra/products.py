@@ -130,10 +130,34 @@ def mapped(matrix: Floats | Sparse, functions: Quadratics) -> Quadratics:
         return Quadratics.of(count, result.row.astype(np.int64), left, right, result.data, functions.factors)
     if _stays_dense(matrix, functions, width):
         return _factor_functions(_dense_product(matrix, functions, width))
+    if (
+        len(functions.row) == functions.count
+        and functions.lengths.all()
+        and (np.diff(functions.right) > 0).all()
+    ):
+        return _on_single_terms(matrix, functions)
     terms = sparse.csr_array(
         (functions.weight, (functions.row, functions.right % span)), shape=(functions.count, span)
     )
     return Quadratics.linear(sparse.csr_array(matrix) @ terms, functions.factors)
+
+
+def _on_single_terms(matrix: Floats | Sparse, functions: Quadratics) -> Quadratics:
+    """With one term in each function, as in a variable, the matrix's entries are the new terms."""
+    if isinstance(matrix, np.ndarray):
+        row, column = matrix.nonzero()
+        entries = matrix[row, column]
+    else:
+        matrix = matrix.tocsr()
+        row, column, entries = (
+            np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)),
+            matrix.indices,
+            matrix.data,
+        )
+    weight, right = entries * functions.weight[column], functions.right[column]
+    return Quadratics(matrix.shape[0], row, np.zeros_like(row), right, weight, functions.factors).where(
+        weight != 0
+    )
 
 
 def _stays_dense(matrix: Floats | Sparse, functions: Quadratics, width: int) -> bool:

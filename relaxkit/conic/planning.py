@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from relaxkit.control import fits_in_memory, require_memory
 
 Layouts = Callable[[ConicBackend, float], Iterator[Transformed]]
 """The forms in which a backend may be given the problem. The number is the best estimate so far, in seconds."""
+
+_FOR_TINY_PROBLEMS, _TINY_SECONDS = "interior", 6e-3
+_SIZES: WeakKeyDictionary[ConicProblem, tuple[Size, Size]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,28 +52,32 @@ def plans(backend: ConicBackend | None, layouts: Layouts) -> Iterator[Plan]:
             require_memory(plan.estimate.memory, f"solving this problem with {backend.name}", advice)
         yield plan
         return
-    ranked = _ranked(conic_backends(), layouts)
+    # Asking every backend would take longer than a tiny problem does, so the rest wait until they are needed.
+    ranked = _ranked([cast(ConicBackend, load_backend(_FOR_TINY_PROBLEMS))], layouts)
+    if is_tiny := ranked[0].seconds < _TINY_SECONDS:
+        yield ranked[0]
+    others = [backend for backend in conic_backends() if backend.name != _FOR_TINY_PROBLEMS]
+    ranked = _ranked(others, layouts, ranked)
     if ranked[0].seconds == math.inf:
         least = min(plan.estimate.memory for plan in ranked if plan.estimate)
         require_memory(least, "this relaxation", "relax it with smaller blocks, such as blocks='pairs'")
-    yield from _usable(ranked)
+    yield from (plan for plan in _usable(ranked) if not is_tiny or plan.backend.name != _FOR_TINY_PROBLEMS)
 
 
 def _usable(ranked: list[Plan]) -> Iterator[Plan]:
     return (plan for plan in ranked if plan.seconds < math.inf and plan.backend.obstacle() is None)
 
 
-def _ranked(backends: Sequence[ConicBackend], layouts: Layouts) -> list[Plan]:
+def _ranked(backends: Sequence[ConicBackend], layouts: Layouts, known: Sequence[Plan] = ()) -> list[Plan]:
     """Each backend's best plan, best first."""
-    found: list[Plan] = []
-    sizes: dict[ConicProblem, tuple[Size, Size]] = {}
+    found = list(known)
     # A backend that takes blocks needs no decomposition, and its estimate may spare the search for one.
     for backend in sorted(backends, key=lambda backend: not backend.takes_blocks):
         own = []
         for layout in layouts(backend, min((plan.seconds for plan in found), default=math.inf)):
-            if layout[0] not in sizes:
-                sizes[layout[0]] = _sizes(layout[0])
-            for dual, size in enumerate(sizes[layout[0]]):
+            if layout[0] not in _SIZES:
+                _SIZES[layout[0]] = _sizes(layout[0])
+            for dual, size in enumerate(_SIZES[layout[0]]):
                 size = size if backend.takes_blocks else _flattened(size)
                 own.append((Plan(backend, layout, bool(dual), backend.estimate(size)), size.scalars))
         found.append(min(own, key=lambda pair: (pair[0].seconds, _memory(pair[0]), pair[1]))[0])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, maxima, power_of_two, totals
+from relaxkit.algebra.arrays import Floats, maxima, no_columns, power_of_two, totals
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.control import Status
@@ -35,18 +35,22 @@ class Scaling:
             moved = (cost.left == 0) & (cost.right == 0)
             self._cost_constant, cost = float(cost.weight[moved].sum()), cost.where(~moved)
 
-        entries = original.matrix.tocoo()
-        sizes = np.maximum(_largest_terms(rows), maxima(entries.row, np.abs(entries.data), cones.size))
+        matrix = original.matrix
+        entry_rows = np.repeat(np.arange(cones.size), np.diff(matrix.indptr))
+        sizes = np.maximum(_largest_terms(rows), maxima(entry_rows, np.abs(matrix.data), cones.size))
         sizes = np.where(sizes > 0, sizes, np.abs(self._constants) * (np.arange(cones.size) < cones.linear))
         self._rows = 1 / power_of_two(maxima(cones.owner, sizes, cones.size))[cones.owner]
-        data = entries.data * self._rows[entries.row]
-        self._columns = 1 / power_of_two(maxima(entries.col, np.abs(data), len(original.cost)))
+        data = matrix.data * self._rows[entry_rows]
+        self._columns = 1 / power_of_two(maxima(matrix.indices, np.abs(data), len(original.cost)))
+        if len(data):
+            data *= self._columns[matrix.indices]
+            matrix = sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
         scalar_cost = original.cost * self._columns
         self._cost = float(1 / power_of_two(np.abs(np.append(scalar_cost, _largest_terms(cost))).max()))
         self.problem = replace(
             original,
             cost=scalar_cost * self._cost,
-            matrix=sparse.csr_array((data * self._columns[entries.col], entries.coords), shape=entries.shape),
+            matrix=matrix,
             offset=(original.offset + self._constants) * self._rows,
             constant=(original.constant + self._cost_constant) * self._cost,
             block_cost=cost.scaled(self._cost),
@@ -103,7 +107,7 @@ def _without_first_entry(problem: ConicProblem) -> ConicProblem:
 
     return replace(
         problem,
-        matrix=problem.matrix[1:],
+        matrix=problem.matrix[1:] if len(problem.cost) else no_columns(problem.cones.size - 1),
         offset=problem.offset[1:],
         cones=replace(problem.cones, zero=problem.cones.zero - 1),
         orders=problem.orders[1:],

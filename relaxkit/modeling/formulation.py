@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from relaxkit.algebra.arrays import Floats
-from relaxkit.algebra.cones import Cones, packed_position
+from relaxkit.algebra.cones import Cones, packed_position, packing_scale, triangle
 from relaxkit.algebra.quadratics import Quadratics, stack
 from relaxkit.control import require_memory
 from relaxkit.errors import ModelError
@@ -91,7 +91,8 @@ class Formulation:
         entries = self._declare("psd", n * (n + 1) // 2, name, None, None, step=0)
         index = entries.index[packed_position(*np.indices((n, n)))]
         matrix = self._variables[entries.name] = ArrayVariable(self._owner, entries.name, "psd", index)
-        self._constraints.append(matrix >> 0)
+        packed = entries.functions.scaled(packing_scale(*triangle(n)))
+        self._constraints.append(Constraint(self._owner, (n, n), packed, Relation.SEMIDEFINITE))
         return matrix
 
     def _declare(

@@ -14,6 +14,8 @@ _MOST_ENTRIES = 4_000_000
 def null_forms(program: Program, core: Bools) -> tuple[Ints, Quadratics]:
     """The rows on `core` variables that are linear equalities or squares that must vanish, and their forms a."""
     rows, cones, count = program.rows, program.cones, program.rows.count
+    if not count or not core.any():
+        return np.zeros(0, dtype=np.int64), Quadratics.zeros(0)
     outside = np.append(~core, np.zeros(len(rows.factors), dtype=bool))
     outside[0] = False
     within = ~marked(rows.row[outside[rows.left] | outside[rows.right]], count)

@@ -14,10 +14,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import EPS, Bools, Floats, Ints, marked, power_of_two
+from relaxkit.algebra.arrays import EPS, Bools, Floats, Ints, marked, no_columns, power_of_two, totals
 from relaxkit.algebra.cones import Cones, triangle
 from relaxkit.algebra.products import substituted
-from relaxkit.algebra.quadratics import Quadratics, add, stack
+from relaxkit.algebra.quadratics import NO_FACTORS, Quadratics, add, stack
 from relaxkit.conic.certificate import Envelope
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.modeling.units import balanced_units
@@ -69,7 +69,7 @@ class Lift:
 
     def lifted(self, functions: Quadratics) -> Quadratics:
         """Functions of z as functions of w."""
-        return substituted(functions, self.target, self.scale, self.shift)
+        return substituted(functions, self.target, self.scale, self.shift) if functions.count else functions
 
     def unlifted(self, functions: Quadratics) -> Quadratics:
         """Functions of w as functions of z."""
@@ -111,7 +111,11 @@ class Lift:
         places += added[0] + (places >= equalities) * added[1]
         count = len(source) + sum(added)
         own = stack([denominator, on_spheres, in_balls, bounds])
-        self.rows = add(own.summed((~marked(places, count)).nonzero()[0], count), rows.summed(places, count))
+        self.rows = own
+        if len(source):
+            self.rows = add(
+                own.summed((~marked(places, count)).nonzero()[0], count), rows.summed(places, count)
+            )
         self.row_of = np.full(cones.size, -1)
         self.row_of[source] = places
         orders = tuple(
@@ -120,8 +124,13 @@ class Lift:
         self.cones = Cones(added[0] + equalities, added[1] + linear - equalities, (), orders)
 
     def _within_box(self, variables: Bools) -> Quadratics:
-        index = self.target[variables]
-        return add(Quadratics.constants(np.ones(len(index))), Quadratics.monomials(index, index).scaled(-1.0))
+        """`1 - w[i]**2` for each."""
+        index = self.target[variables].repeat(2)
+        index[::2] = 0
+        count = len(index) // 2
+        return Quadratics(
+            count, np.arange(count).repeat(2), index, index, np.where(index, -1.0, 1.0), NO_FACTORS
+        )
 
     def _bound_rows(self) -> Quadratics:
         """The bounds that no other row implies."""
@@ -133,7 +142,8 @@ class Lift:
             (-1.0, original.upper, program.upper),
         ):
             bound = np.where(program.discrete, tightened, declared)
-            index = (open_to_rows & np.isfinite(bound)).nonzero()[0]
+            if not len(index := (open_to_rows & np.isfinite(bound)).nonzero()[0]):
+                continue
             parts.append(
                 add(Quadratics.monomials(0 * index, index), Quadratics.constants(-bound[index])).scaled(sign)
             )
@@ -163,20 +173,29 @@ class Lift:
         orders, null = self._block_entries[0], self._null_vectors
         null = np.pad(null, ((0, 0), (0, sum(orders) - self.order))) if len(null) else null
         return ConicProblem(
-            cost.toarray().ravel(), matrix, offset, cones, 0.0, orders, block_cost, block_rows, null
+            totals(cost.indices, cost.data, len(self.scalars)),
+            matrix,
+            offset,
+            cones,
+            0.0,
+            orders,
+            block_cost,
+            block_rows,
+            null,
         )
 
     def split(self, functions: Quadratics) -> tuple[sparse.csr_array, Quadratics]:
         """The part on the scalars, and the part on X."""
         count, beyond = len(self.scalars), functions.right - self.order
-        is_scalar = (beyond >= 0) & (beyond < count)
-        on_scalars = functions.where(is_scalar)
-        indptr = on_scalars.row.searchsorted(np.arange(functions.count + 1))
-        matrix = sparse.csr_array(
-            (on_scalars.weight, beyond[is_scalar], indptr), shape=(functions.count, count), copy=True
-        )
-        matrix.sum_duplicates()
-        rest = functions.where(~is_scalar)
+        matrix, rest = no_columns(functions.count), functions
+        if count:
+            is_scalar = (beyond >= 0) & (beyond < count)
+            on_scalars, rest = functions.where(is_scalar), functions.where(~is_scalar)
+            indptr = on_scalars.row.searchsorted(np.arange(functions.count + 1))
+            matrix = sparse.csr_array(
+                (on_scalars.weight, beyond[is_scalar], indptr), shape=(functions.count, count), copy=True
+            )
+            matrix.sum_duplicates()
         if self.matrices:
             _, left, right = self._block_entries
             entry = rest.right - self.order - count

@@ -12,16 +12,16 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
-from relaxkit.algebra.arrays import Ints
+from relaxkit.algebra.arrays import Bools, Ints
 from relaxkit.modeling.program import Program
 
 _MOST_VARIABLES = 500
 _MOST_TERMS = 50_000
 
 
-def superfluous_variables(program: Program) -> Ints:
+def superfluous_variables(program: Program, candidates: Bools) -> Ints:
     """Floating point proposes each direction, and rational arithmetic confirms it."""
-    free = (np.isinf(program.lower) & np.isinf(program.upper) & ~program.discrete).nonzero()[0]
+    free = (candidates & np.isinf(program.lower) & np.isinf(program.upper) & ~program.discrete).nonzero()[0]
     if not 0 < len(free) <= _MOST_VARIABLES:
         return free[:0]
     terms = program.functions

@@ -129,7 +129,8 @@ class CutLoop:
             layouts = self._recipe.blocks.layouts(lift, scaling.problem)
             task = Task(problem, self._envelope, scaling, layouts, self._prover, lambda: self._term_by_term)
         with self._budget.stage("solving"):
-            outcome = solve_conic(task, self._backend, replace(settings, ceiling=self.incumbent.cost), start)
+            settings = replace(settings, ceiling=self.incumbent.cost, is_convex=self._recipe.is_convex)
+            outcome = solve_conic(task, self._backend, settings, start)
         # A tightened box holds only the points that are at least as good as its ceiling.
         self._bound = max(self._bound, min(outcome.bound, self._ceiling))
         moments = lift.moments(outcome.solution)

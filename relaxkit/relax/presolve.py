@@ -64,7 +64,7 @@ def presolve(
     keep = np.zeros(original.width, dtype=bool) if keep is None else keep
     state = _Domains(program, keep)
     program = state.settle(program)
-    if len(superfluous := superfluous_variables(program)):
+    if len(superfluous := superfluous_variables(program, ~keep)):
         state.lower[superfluous] = state.upper[superfluous] = 0
         program = state.settle(program)
     signs = None
@@ -97,16 +97,20 @@ class _Domains:
         self._written_out = np.arange(program.width) == 0
 
     def settle(self, program: Program) -> Program:
-        for _ in range(_ROUNDS):
+        for number in range(_ROUNDS if program.rows.count else 0):
             program = self._with_fixed_written_out(program)
             before = (self.lower.copy(), self.upper.copy())
-            if program.rows.count:
-                self._narrow(program)
+            involved = self._narrow(program)
             self.infeasible |= bool((self.lower > self.upper).any())
             if self.infeasible or (
                 np.array_equal(before[0], self.lower) and np.array_equal(before[1], self.upper)
             ):
                 break
+            # Rows on several variables only close open bounds, so without those or a new constant little can follow.
+            is_open = involved & np.isinf(self.upper - self.lower)
+            if number and not (is_open | ((self.lower == self.upper) & ~self._written_out)).any():
+                break
+        self.infeasible |= bool((self.lower > self.upper).any())
         return self._with_fixed_written_out(program)
 
     def _with_fixed_written_out(self, program: Program) -> Program:
@@ -124,7 +128,8 @@ class _Domains:
             program, cost=written_out(program.cost), denominator=denominator, rows=written_out(program.rows)
         )
 
-    def _narrow(self, program: Program) -> None:
+    def _narrow(self, program: Program) -> Bools:
+        """Returns the variables of the rows that it read."""
         cones = program.cones
         equalities = np.arange(cones.zero)
         # The diagonal of a matrix inequality is nonnegative too.
@@ -149,6 +154,7 @@ class _Domains:
         np.minimum.at(upper, variable, high)
         self._find_holes(parts)
         self._adopt(lower, upper)
+        return rows.coordinates(program.width)
 
     @staticmethod
     def _implied(parts: Parts) -> tuple[Floats, Floats]:

@@ -62,6 +62,14 @@ def nonconvex_core(program: Program, seeds: Bools) -> Bools:
     squares = terms.where(is_square & ~marked(terms.row[~is_square], terms.count)[terms.row]).merged()
     nonconvex[squares.row[(squares.weight < 0) & (squares.left > 0)]] = True
 
+    # The usual case needs no search: the cost holds every variable, and is plainly not convex.
+    cost_squares = terms.where(is_square & (terms.row == 0) & (terms.left > 0))
+    is_concave_somewhere = (
+        not len(terms.factors) and totals(cost_squares.left, cost_squares.weight, width).min() < 0
+    )
+    if is_concave_somewhere and not (in_products & ~terms.where(terms.row == 0).coordinates(width)).any():
+        return seeds | in_products
+
     # A graph on the variables, the functions, and one node for all factors.
     hub = width + terms.count
     ends = np.append(terms.left, terms.right)

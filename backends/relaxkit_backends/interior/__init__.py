@@ -29,6 +29,7 @@ from relaxkit_backends.interior.standard import Standard, gathered
 
 _MOST_ITERATIONS = 100
 _PATIENCE = 6
+_CHEAP_DIGITS_BELOW = 100
 
 
 class Interior(ConicBackend):
@@ -62,7 +63,9 @@ class Interior(ConicBackend):
 def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
     problem, point = form.problem, Iterate(form)
     best, least, idle, goal = point, math.inf, 0, 0.3
-    is_large = max(form.edges[-1], problem.cones.size / 2) >= THREADS_PAY_FROM
+    size = max(form.edges[-1], problem.cones.size / 2)
+    if settings.is_convex and size < _CHEAP_DIGITS_BELOW:
+        goal = min(goal, 1e-8 / settings.tol)
 
     def solution(status: Status, at: Iterate) -> Solution:
         return Solution(status, at.x, at.y, form.factor_of(at.X), value=problem.constant + at.cost)
@@ -84,7 +87,7 @@ def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
             yield solution(ending, point)
             return
         try:
-            with np.errstate(all="ignore"), ONE_THREAD.lifted(is_large):
+            with np.errstate(all="ignore"), ONE_THREAD.lifted(size >= THREADS_PAY_FROM):
                 length = point.advance()
         except ArithmeticError:
             length = 0.0

@@ -18,6 +18,7 @@ from relaxkit_backends.lowrank.structure import Structure
 
 _MOST_SWEEPS = 6000
 _MOST_DENSE_SWEEPS = 800
+_BATCH = 12
 _WIDEST = 256
 _LOOSE = 2e-3
 
@@ -63,18 +64,13 @@ class _Rows:
             V[0] = np.eye(1, V.shape[1])
         return V
 
-    def advance(self, V: Floats, push: float, count: int) -> Floats:
-        working = lanes.aligned(V, self.precision)
+    def advance(self, V: Floats, done: int, count: int) -> Floats:
+        working, limits = lanes.aligned(V, self.precision), self.limits.astype(self.precision)
         run = sweep.for_work(self.steps * V.shape[1] * 30)
-        run(
-            working,
-            (0,) * V.shape[1],
-            self.cost,
-            self.limits.astype(self.precision),
-            self.visits,
-            self.precision(push),
-            count,
-        )
+        for first in range(done, done + count, _BATCH):
+            # The slower the problem proves to be, the more over-relaxation pays.
+            push, batch = self.precision(min(0.97, 1 - 12 / (first + 40))), min(_BATCH, done + count - first)
+            run(working, (0,) * V.shape[1], self.cost, limits, self.visits, push, batch)
         return self.feasible(working)
 
     def assess(self, V: Floats) -> tuple[Solution, float]:
@@ -109,14 +105,10 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
     # Without bounds on the norms a proof needs more accuracy than the estimate suggests.
     done, strictness, refusals = 0, 0.6 if np.isfinite(structure.norms.bounds[1]).all() else 0.1, 0
     while True:
-        # On a large problem a refused proof costs many sweeps, and the estimate misses its last few wrong rows.
-        count = min(
-            max(12 if done or order < 20_000 else 36, done // 4),
-            max(3, int(1e10 / (rows.steps * V.shape[1]))),
-        )
+        # An assessment costs as much as dozens of sweeps. The limit on work keeps time limits and Ctrl-C prompt.
+        count = min(max(3 * _BATCH, done // 2), max(3, int(3e10 / (rows.steps * V.shape[1]))))
         count = min(count, (settings.max_iterations or most + 1) - done)
-        # The slower the problem proves to be, the more over-relaxation pays.
-        V = rows.advance(V, min(0.97, 1 - 12 / (done + 40)), count)
+        V = rows.advance(V, done, count)
         done += count
         solution, loss = rows.assess(V)
         allowed = allowed_gap(solution, structure, settings)
@@ -153,5 +145,5 @@ def _first_factor(structure: Structure, settings: Settings, rng: np.random.Gener
     is_convex = not ((low > 0) | np.isfinite(high)).any()
     wanted = 8 if order <= 40 or is_convex else 16 if order <= 1000 or settings.tol >= _LOOSE else 32
     rank = 8 * 2 ** max(0, math.ceil(math.log2(settings.options.get("rank", wanted) / 8)))
-    V: Floats = rng.standard_normal((order, rank)) / math.sqrt(rank)
+    V: Floats = (rng.random((order, rank)) - 0.5) * math.sqrt(12 / rank)
     return V * np.eye(1, rank) if is_convex and structure.is_walled.any() else V

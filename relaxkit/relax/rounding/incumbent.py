@@ -68,7 +68,14 @@ class Incumbent:
             self.offer_nearby(vectors @ vectors[0])
             return
         landscape = self._landscape
-        candidates, size = Candidates(landscape, vectors), int(landscape.movable.sum())
+        size = int(landscape.movable.sum())
+        if (every := landscape.all_points()) is not None:
+            # So few points are tried sooner than a search is set up.
+            if self.point is None:
+                self.offer(every[landscape.ranking(every)[0]])
+            if self.point is not None:
+                return
+        candidates = Candidates(landscape, vectors)
         points = candidates.points(
             self._rng, int(np.clip(2e6 // (len(landscape.rows.row) + 50 * size + 1), 4, 30))
         )
@@ -121,8 +128,8 @@ class Incumbent:
                 3 + size // (2 if is_constrained else 5),
             )
         )
-        if size <= 12 and not is_constrained and not landscape.continuous.any():
-            passes, runs = 6, 2  # The hyperplanes have already tried a good share of so few points.
+        if size <= 12 and not is_constrained:
+            passes, runs = 4, 2  # The hyperplanes have already tried a good share of so few corners.
         # Later rounds of a cut loop start close to where the first one did, and get less.
         if self._has_walked and self.point is not None:
             runs = 1 + runs // 5
@@ -175,7 +182,8 @@ class Incumbent:
         tolerances = 1e-12 * landscape.functions.absolute().at(
             np.maximum(np.abs(start), landscape.program.discrete)
         )
-        slopes = (2 * (landscape.cost.base @ start), start @ landscape.influence, start @ arrays.vectors)
+        in_slots = start @ landscape.influence if len(arrays.slot_row) else np.zeros(0)
+        slopes = (2 * (landscape.cost.base @ start), in_slots, start @ arrays.vectors)
         descents = 30 if landscape.needs_polish or not landscape.continuous.any() else 1000
         movable, seed = landscape.movable.nonzero()[0], int(self._rng.integers(2**31))
         counters = np.full(1, math.inf), np.zeros(1, dtype=np.int64), np.full(1, seed)

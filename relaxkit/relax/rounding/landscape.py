@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Bools, Floats, Ints, marked, totals
+from relaxkit.algebra.arrays import Bools, Floats, Ints, marked, no_columns, totals
 from relaxkit.algebra.products import expanded
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrix_of
@@ -66,6 +66,19 @@ class Landscape:
         edge = np.where(2 * points < self.hole_lower + self.hole_upper, self.hole_lower, self.hole_upper)
         return np.where(in_hole, edge, points)
 
+    def all_points(self) -> Floats | None:
+        """Every point, as rows, if all variables have two values and there are only a few."""
+        free = self.movable.nonzero()[0]
+        if (
+            not self.two_valued[free].all()
+            or len(free) > 12
+            or (len(self.rows.row) + len(self.lower)) << len(free) > 2**16
+        ):
+            return None
+        is_high = np.zeros((len(self.lower), 1 << len(free)), dtype=bool)
+        is_high[free] = np.arange(1 << len(free)) & (1 << np.arange(len(free)))[:, None]
+        return np.where(is_high, self.upper[:, None], self.lower[:, None]).T
+
     def ranking(self, points: Floats) -> Ints:
         """The points' positions, least violation first and then least cost."""
         columns = np.ascontiguousarray(points.T)
@@ -113,13 +126,15 @@ class Landscape:
         curvature = totals(at_right, terms.weight * (terms.left == terms.right), len(slots))
         # Moving variable j by 1 changes the slope in slot s by influence[j, s].
         where = (np.append(terms.left, terms.right), np.append(at_right, at_left))
-        influence = sparse.csr_array((np.tile(terms.weight, 2), where), shape=(width, len(slots)))
+        influence = no_columns(width)
+        if len(slots):
+            influence = sparse.csr_array((np.tile(terms.weight, 2), where), shape=(width, len(slots)))
         ranks = np.zeros(count, dtype=np.int64)
         for owner, matrix in low_rank.items():
             ranks[owner] = len(matrix.weights)
             curvature[row == owner] += (matrix.weights @ matrix.vectors**2)[variable[row == owner]]
         by_row = np.argsort(row, kind="stable")
-        base = sparse.csr_array((width, width)) if self.cost.is_dense else self.cost.base
+        base = no_columns(width) if self.cost.is_dense else self.cost.base
         self.functions, self.influence = functions, influence
         return Ground(
             np.column_stack([self.lower, self.upper, self.hole_lower, self.hole_upper, program.step]),
