@@ -227,8 +227,11 @@ def cvxpy_fusion(kernels, y, C, nonnegative, solver, limit):
         "CVXOPT": {"reltol": 1e-4},
         "CLARABEL": {"tol_gap_rel": 1e-4},
     }
-    with warnings.catch_warnings(action="ignore"):
-        value = problem.solve(solver, **settings[solver])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = problem.solve(solver, **settings[solver])
+    except cp.SolverError:
+        return "fails"
     return f"{value:.6g}" + f" ({problem.status})" * (problem.status != "optimal")
 
 

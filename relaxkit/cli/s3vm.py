@@ -132,7 +132,7 @@ def _figures(classifier: Any, table: Table) -> dict[str, Any]:
         return output.figures(classifier.result_)
     parts = [output.figures(result) for result in classifier.results_]
     total: dict[str, Any] = parts[0] | {"per_class": dict(zip(table.classes, parts, strict=True))}
-    for name in ("bound", "objective", "relaxation_value", "seconds"):
+    for name in ("bound", "objective", "relaxation_value", "seconds", "failure_probability"):
         values = [part[name] for part in parts]
         total[name] = None if None in values else sum(values)
     statuses = [part["status"] for part in parts]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -15,7 +16,7 @@ import relaxkit as rk
 from relaxkit.algebra.arrays import Bools, Floats, Ints
 from relaxkit.estimators.kernels import Function, Graph, Kernel, Linear, centre
 from relaxkit.estimators.scaling import dense
-from relaxkit.estimators.selection import MOST_DENSE, spread
+from relaxkit.estimators.selection import MOST_DENSE, MOST_DENSIFIED, spread
 from relaxkit.models.feature_space import linear_s3vm
 from relaxkit.models.semi_supervised import Loss, inverse_s3vm, kernel_factor, regularised_inverse
 
@@ -68,7 +69,7 @@ def form_of(kernel: Kernel, centred_on: Bools | None) -> Form:
     """The cheapest form."""
     if isinstance(kernel, Linear):
         points, features = kernel.features.shape
-        if 2 * features <= points and (features <= 500 or not sparse.issparse(kernel.features)):
+        if 2 * features <= points and (features <= MOST_DENSIFIED or not sparse.issparse(kernel.features)):
             return FeatureForm(kernel, centred_on)
         if points > MOST_DENSE and sparse.issparse(kernel.features):
             return SparseForm(kernel, centred_on)
@@ -170,11 +171,18 @@ class SparseForm(Form):
     def sample(self, rows: Ints) -> tuple[None, float]:
         return None, spread(row_norms(self._F, squared=True).mean(), 0)
 
-    def _features(self) -> Any:
+    @property
+    def _level(self) -> float:
+        """A constant feature. Under the penalty it cancels the mean of the others, as centring would."""
         # A graph's constant functions are nearly free already.
-        if not self.constant or self._precision is not None:
+        if self._centred_on is None or self._precision is not None:
+            return 0.0
+        return math.sqrt(self.constant or 10 * row_norms(self._F, squared=True).mean())
+
+    def _features(self) -> Any:
+        if not self._level:
             return self._F
-        return sparse.hstack([self._F, np.full((self._F.shape[0], 1), self.constant**0.5)], format="csr")
+        return sparse.hstack([self._F, np.full((self._F.shape[0], 1), self._level)], format="csr")
 
     def models(self, problems: list[Problem]) -> list[rk.Model]:
         is_centred = self._centred_on is not None and not self.constant
@@ -186,5 +194,5 @@ class SparseForm(Form):
 
     def decision(self, problem: Problem, values: Values) -> Decision:
         w, width = values("w"), self._F.shape[1]
-        offset = problem.intercept + self.constant**0.5 * w[width:].sum()
+        offset = problem.intercept + self._level * w[width:].sum()
         return Decision(self._kernel.function(w[:width]), offset, self._F @ w[:width] + offset)

@@ -18,6 +18,7 @@ from sklearn.svm import SVC
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Floats
+from relaxkit.estimators.kernels import whitening
 from relaxkit.estimators.solving import Session
 from relaxkit.models.kernel_learning import combination
 
@@ -88,7 +89,7 @@ class Fusion:
         m.add(rk.block([[combination(basis.T @ self._training @ basis, mu), g[:, None]], [g, t]]) >> 0)
         if directions:
             V = np.hstack(directions)
-            V = V @ _whitening(V.T @ self._reference @ V)
+            V = V @ whitening(V.T @ self._reference @ V)
             m.add(combination(V.T @ self._kernels @ V + self._ridge * V.T @ V, mu) >> 0)
         m.minimize(t + 2 * delta)
         return m
@@ -130,9 +131,3 @@ class Fusion:
 
 def _value(machine: Machine) -> float:
     return machine.value
-
-
-def _whitening(gram: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(gram)
-    kept = values > 1e-8 * values[-1]
-    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array, gen_batches
 from sklearn.utils.extmath import safe_sparse_dot
 
-from relaxkit.algebra.arrays import Bools, Floats, Sparse
+from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse
 from relaxkit.errors import ModelError
 from relaxkit.estimators.scaling import dense
 
@@ -146,24 +146,28 @@ def _is_kernel(S: Floats) -> bool:
 class Graph(Kernel):
     """(L + shift I)^-power, with L the normalised Laplacian of the graph of nearest neighbours.
 
-    An edge weighs exp(-distance^2 / scale). If `local`, the scale is a quarter of the longest squared edge at
-    the same point, and the kernel is divided by the degrees' roots, which makes constants the smoothest
-    functions. Otherwise the scale is the mean squared edge. A new point takes its neighbours' mean value.
+    An edge weighs exp(-distance^2 / scale), with a quarter of the longest squared edge at the same point as
+    scale. The kernel is divided by the degrees' roots, which makes constants the smoothest functions, and a
+    new point takes its neighbours' mean value.
     """
 
-    def __init__(
-        self, X: Any, neighbours: int = 10, local: bool = True, shift: float = 0.01, power: Literal[1, 2] = 1
-    ) -> None:
+    def __init__(self, X: Any, neighbours: int = 10, shift: float = 0.01, power: Literal[1, 2] = 1) -> None:
         self._index = NearestNeighbors(n_neighbors=max(1, min(neighbours, X.shape[0] // 6))).fit(X)
-        self._local, self._shift, self._power = local, shift, power
+        self._X, self._shift, self._power = X, shift, power
+
+    @cached_property
+    def _neighbours(self) -> tuple[Floats, Ints]:
+        """For each point, the squared distances of its neighbours, nearest first, and their numbers."""
+        distances, nearest = self._index.kneighbors()
+        return distances**2, nearest
+
+    def _scale(self, squares: Floats) -> Any:
+        return squares[:, -1:] / 4
 
     @cached_property
     def affinity(self) -> Sparse:
-        W = sparse.csr_array(self._index.kneighbors_graph(mode="distance"))
-        squares = W.data.reshape(W.shape[0], -1) ** 2
-        scale = squares.max(axis=1, keepdims=True) / 4 if self._local else squares.mean()
-        # The floor keeps an outlier attached.
-        W.data = np.exp(-squares / np.where(scale > 0, scale, 1)).ravel() + 1e-6
+        squares, nearest = self._neighbours
+        W = _by_rows(_edge_weights(squares, self._scale(squares)), nearest, len(nearest))
         return (W + W.T) / 2
 
     @cached_property
@@ -178,7 +182,7 @@ class Graph(Kernel):
     @cached_property
     def _masses(self) -> Floats:
         degrees: Floats = self.affinity.sum(axis=1)
-        return degrees / degrees.mean() if self._local else np.ones(len(degrees))
+        return np.asarray(degrees / degrees.mean())
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -199,15 +203,48 @@ class Graph(Kernel):
         return partial(_interpolated, self._index, values)
 
 
+class DensityGraph(Graph):
+    """One scale for all edges, and no division by the degrees: smooth functions fade where points are sparse."""
+
+    def _scale(self, squares: Floats) -> Any:
+        return squares.mean()
+
+    @cached_property
+    def _masses(self) -> Floats:
+        return np.ones(self.affinity.shape[0])
+
+    def function(self, values: Floats) -> Function:
+        joined = partial(_joined, self._X, self._neighbours[0], self.affinity.sum(axis=1))
+        return partial(_product, joined, values)
+
+
+def _edge_weights(squares: Floats, scale: Any) -> Floats:
+    # The floor keeps an outlier attached.
+    return np.asarray(np.exp(-squares / np.where(scale > 0, scale, 1)) + 1e-6)
+
+
+def _by_rows(entries: Floats, columns: Ints, width: int) -> Sparse:
+    starts = np.arange(len(entries) + 1) * entries.shape[1]
+    return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (len(entries), width))
+
+
 def _interpolated(index: Any, values: Floats, X: Any) -> Floats:
     """Weights of 1 / distance^2 give a training point its own value back."""
     distances, nearest = index.kneighbors(X)
     weights = 1 / (distances**2 + 1e-14 * distances[:, -1:] ** 2 + 1e-300)
-    weights /= weights.sum(axis=1, keepdims=True)
-    starts = np.arange(len(weights) + 1) * weights.shape[1]
-    return np.asarray(
-        sparse.csr_array((weights.ravel(), nearest.ravel(), starts), (len(weights), len(values))) @ values
-    )
+    return np.asarray(_by_rows(weights / weights.sum(axis=1, keepdims=True), nearest, len(values)) @ values)
+
+
+def _joined(points: Any, squares: Floats, degrees: Floats, X: Any) -> Floats:
+    """Each point's row of the normalised affinity, were it a node. A training point gets its own value."""
+    apart, count = euclidean_distances(X, points, squared=True), squares.shape[1]
+    reaches = np.partition(apart, count - 1, axis=1)[:, [count - 1]]
+    links = 0.5 * (apart <= reaches) + 0.5 * (apart <= squares[:, -1])
+    W = links * _edge_weights(apart, squares.mean())
+    W /= np.sqrt(W.sum(axis=1, keepdims=True) * degrees)
+    same = apart <= 1e-9 * squares.mean()
+    copies = same.sum(axis=1, keepdims=True)
+    return np.asarray(np.where(copies, same / copies.clip(1), W))
 
 
 NAMED: dict[str, Callable[[Any], Kernel]] = {"linear": Linear, "gaussian": Gaussian, "graph": Graph}
@@ -219,3 +256,10 @@ def centre(K: Floats, on: Bools) -> Floats:
     K -= means
     K -= (means - means[on].mean())[:, None]
     return means
+
+
+def whitening(gram: Floats) -> Floats:
+    """The combinations, as columns, that make vectors with these inner products orthonormal."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > 1e-8 * values[-1]
+    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))

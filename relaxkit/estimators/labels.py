@@ -23,8 +23,11 @@ def encoded(y: Any, count: int, unlabeled: Any) -> tuple[Any, Ints]:
         raise ModelError(f"X has {count} rows, but y has {len(values)}")
     missing = _is_marker(values, unlabeled)
     given = values[~missing]
-    if given.dtype == object and any(value is None or value != value for value in given):
-        raise ModelError(f"y has empty entries, but unlabeled={unlabeled!r} is what marks unlabelled rows")
+    if _empty(given).any():
+        raise ModelError(
+            f"Input y contains NaN or None, but {unlabeled!r} marks unlabelled rows; "
+            "if the empty entries do, pass unlabeled=None"
+        )
     if given.dtype == object and missing.any() and not any(isinstance(value, str) for value in given):
         given = np.array(given.tolist())
     assert_all_finite(given, input_name="y")
@@ -81,12 +84,30 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         """The accuracy on the labelled rows, so that cross-validation can be given all rows."""
         values = column_or_1d(y)
         known = ~_is_marker(values, self.unlabeled)
+        if not known.any():
+            raise ModelError("score needs at least one labelled row")
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(np.average(self.predict(X)[known] == values[known], weights=weights))
 
 
 def _is_marker(values: Any, marker: Any) -> Bools:
-    if marker != marker:
-        return np.asarray(values != values)
+    """None, NaN and pandas' NA stand for each other, since pandas turns one into another."""
+    empty = _empty(values)
+    if _is_empty(marker):
+        return empty
+    found, given = np.zeros(len(values), dtype=bool), values[~empty]
     # NumPy turns the list ["a", -1] into text, marker and all.
-    return np.asarray((values == marker) | (values == str(marker) if values.dtype.kind in "OU" else False))
+    found[~empty] = (given == marker) | (given == str(marker) if values.dtype.kind in "OU" else False)
+    return found
+
+
+def _empty(values: Any) -> Bools:
+    return np.asarray(
+        list(map(_is_empty, values)) if values.dtype == object else values != values, dtype=bool
+    )
+
+
+def _is_empty(value: Any) -> bool:
+    # NA is neither equal nor unequal to itself: the comparison gives NA again.
+    is_itself = value == value
+    return value is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)

@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
 import relaxkit as rk
-from relaxkit.algebra.arrays import Floats
+from relaxkit.algebra.arrays import Floats, Ints
+from relaxkit.algebra.threads import threads_for
 from relaxkit.estimators.fusion import Fusion
 from relaxkit.estimators.kernels import (
     NAMED,
@@ -83,6 +84,11 @@ class MultipleKernelSVC(TransductiveClassifier):
         require("C", self.C, self.C is None or is_positive(self.C), "None or a positive number")
         session, X = Session(self), self._validated(X, reset=True)
         self.classes_, codes = encoded(y, X.shape[0], self.unlabeled)
+        with threads_for(len(codes) ** 2):
+            self._fit(X, codes, session)
+        return self
+
+    def _fit(self, X: Any, codes: Ints, session: Session) -> None:
         if self.kernels != "precomputed":
             self._scaler = Scaler(X, self.scale)
         kernels = self._kernels(X)
@@ -114,7 +120,7 @@ class MultipleKernelSVC(TransductiveClassifier):
                 )
             if (gap := relative_gap(machine.value, bound)) > 10 * self.tol:
                 warnings.warn(
-                    f"the weights were left at a gap of {gap:.2g}", ConvergenceWarning, stacklevel=2
+                    f"the weights were left at a gap of {gap:.2g}", ConvergenceWarning, stacklevel=3
                 )
         one = 0 if len(signs) == 1 else slice(None)
         self.weights_ = np.array([machine.weights for machine in machines])[one]
@@ -123,7 +129,6 @@ class MultipleKernelSVC(TransductiveClassifier):
             np.array(bounds)[one],
         )
         self.transduction_ = self.classes_[np.where(codes < 0, winners(columns(scores)), codes)]
-        return self
 
     def decision_function(self, X: Any) -> Floats:
         """Scores of shape (n_samples,), positive for `classes_[1]`, or else (n_samples, n_classes)."""

@@ -10,11 +10,18 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from relaxkit.algebra.arrays import Floats, Ints
+from relaxkit.algebra.threads import threads_for
 from relaxkit.estimators.forms import Form, MatrixForm, Problem, form_of
-from relaxkit.estimators.kernels import NAMED, Kernel, Pairwise, Precomputed
+from relaxkit.estimators.kernels import NAMED, Gaussian, Kernel, Pairwise, Precomputed
 from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest
 from relaxkit.estimators.scaling import Scaler, validated
-from relaxkit.estimators.selection import graph_kernel, learned_kernel, likely_cost, some_labelled
+from relaxkit.estimators.selection import (
+    graph_kernel,
+    learned_kernel,
+    likely_cost,
+    linear_kernel,
+    some_labelled,
+)
 from relaxkit.estimators.solving import Session, is_positive, require, require_choice
 from relaxkit.estimators.transduction import Transduction
 from relaxkit.models.s3vm_relaxations import RELAXATIONS
@@ -101,10 +108,11 @@ class S3VMClassifier(TransductiveClassifier):
         self._scaler = (
             Scaler(X, self.scale, self.fit_intercept or self.kernel != "linear") if is_named else None
         )
-        kernel = self._kernel(self._scaled(X), one_against_rest(codes), session)
-        form, problems = self._problems(kernel, codes)
-        transduction = Transduction(form, session, self.relaxation, self.cuts, self.rounding)
-        codes, self._decisions, self.results_ = transduction.run(problems, codes)
+        with threads_for(len(codes) ** 2):
+            kernel = self._kernel(self._scaled(X), one_against_rest(codes), session)
+            form, problems = self._problems(kernel, codes)
+            transduction = Transduction(form, session, self.relaxation, self.cuts, self.rounding)
+            codes, self._decisions, self.results_ = transduction.run(problems, codes)
         self.transduction_ = self.classes_[codes]
         self.transduction_scores_ = columns([decision.scores for decision in self._decisions])
         return self
@@ -159,9 +167,11 @@ class S3VMClassifier(TransductiveClassifier):
             return kernel
         if self.kernel == "graph":
             return graph_kernel(X, signs, session.seed)
+        if self.kernel == "linear":
+            return linear_kernel(X, signs, session.seed)
         if callable(self.kernel):
             return Pairwise(X, self.kernel)
-        return Precomputed(X) if self.kernel == "precomputed" else NAMED[self.kernel](X)
+        return Precomputed(X) if self.kernel == "precomputed" else Gaussian(X)
 
     def _problems(self, kernel: Kernel, codes: Ints) -> tuple[Form, list[Problem]]:
         signs, free = one_against_rest(codes), codes < 0

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from relaxkit.algebra.arrays import Floats
+from relaxkit.errors import ModelError
 from relaxkit.estimators.solving import require_choice
 
 
@@ -27,13 +28,16 @@ class Scaler:
     def __init__(self, X: Any, scale: bool | str = "auto", shift: bool = True) -> None:
         require_choice("scale", scale, ("auto", True, False))
         self._is_sparse = sparse.issparse(X)
-        # Distances come from inner products, which a far origin would drown.
-        self._origin = np.median(X, axis=0) if shift and not self._is_sparse else 0.0
+        spans, filled = dense(X.max(axis=0) - X.min(axis=0)), dense((X != 0).mean(axis=0))
+        if spans.any() and not 1e-100 < spans.max() < 1e100:
+            raise ModelError(f"the widest feature spans {spans.max():g}, too extreme to square: rescale X")
+        # Distances come from inner products, which a far origin would drown. Only full columns stay sparse.
+        self._origin: Any = 0.0
+        if shift:
+            self._origin = X.mean(axis=0) * (filled > 1 - 1e-9) if self._is_sparse else np.median(X, axis=0)
         self._factors: Floats | None = None
-        spans = dense(X.max(axis=0) - X.min(axis=0))
         if not scale or not (varying := spans > 0).any():
             return
-        filled = dense((X != 0).mean(axis=0))
         # Rare words and flags are measured by their range, since their deviation would inflate them.
         common, units = np.flatnonzero(varying & (filled > 0.25)), np.where(varying, spans, 1.0)
         columns = dense(X[:, common])
@@ -49,6 +53,8 @@ class Scaler:
         if not self._is_sparse:
             return (dense(X) - self._origin) * (1.0 if self._factors is None else self._factors)
         X = sparse.csr_array(X, copy=True)
+        if np.any(self._origin):
+            X -= sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self._origin[None])
         if self._factors is not None:
             X.data *= self._factors[X.indices]
         return X

@@ -6,21 +6,38 @@ labelled rows, and unlike a cross-validated error it is smooth and still informa
 
 from __future__ import annotations
 
+import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize, sparse
 from sklearn.decomposition import PCA, KernelPCA
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 
 from relaxkit.algebra.arrays import Floats, Ints
-from relaxkit.estimators.kernels import Function, Gaussian, Graph, Kernel, Linear, additive, centre
+from relaxkit.estimators.kernels import (
+    DensityGraph,
+    Function,
+    Gaussian,
+    Graph,
+    Kernel,
+    Linear,
+    additive,
+    centre,
+    whitening,
+)
 from relaxkit.estimators.solving import Session
 
 MOST_DENSE = 3000
 """Up to this many points, a kernel matrix is cheap."""
 
-_MOST_LABELS = 300
+MOST_DENSIFIED = 500
+"""Up to this many features, sparse points may be made dense."""
+
+_MOST_LABELS, _MOST_PRODUCTS = 300, 5_000_000
 _LANDMARKS, _RANK = 2000, 100
 _REACH = 50
 """About how many nodes of a neighbour graph one label can decide."""
@@ -139,7 +156,7 @@ def _candidates(X: Any, components: _PrincipalComponents) -> dict[str, tuple[Ker
     parts: dict[str, tuple[Kernel, slice | None]] = {
         "gaussian": (Gaussian(X, width=0.5), None),
         "wide gaussian": (Gaussian(X), None),
-        "near graph": (Graph(X, 5, local=False, shift=0.02, power=2), None),
+        "near graph": (DensityGraph(X, 5, shift=0.02, power=2), None),
         "far graph": (Graph(X, 10, shift=0.001, power=2), None),
     }
     if X.shape[1] <= _MOST_ADDITIVE:
@@ -160,27 +177,57 @@ def learned_kernel(X: Any, signs: Floats, session: Session) -> tuple[Kernel, dic
         return mixture, mixture.shares
     sample = _landmarks(signs, session.seed)
     mixture = Mixture(X[sample], signs[:, sample], session)
-    return _leading_features(mixture, X), mixture.shares
+    return _leading_features(mixture, X, signs[:, sample]), mixture.shares
 
 
 def graph_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
     """A label's influence fades within a few edges, so scarce labels get the coarser graph of a sample."""
     if X.shape[0] <= max(MOST_DENSE, _REACH * np.count_nonzero(signs[0])):
         return Graph(X)
-    return _leading_features(Graph(X[_landmarks(signs, seed)]), X)
+    sample = _landmarks(signs, seed)
+    return _leading_features(Graph(X[sample]), X, signs[:, sample])
+
+
+def linear_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
+    """The features as they are, unless their products, which the sparse form lists one by one, are too many."""
+    if not sparse.issparse(X) or X.shape[0] <= MOST_DENSE or X.shape[1] <= MOST_DENSIFIED:
+        return Linear(X)
+    if (np.diff(X.indptr) ** 2.0).sum() <= _MOST_PRODUCTS:
+        return Linear(X)
+    axes, known = randomized_svd(X, _rank(X), random_state=seed)[2], signs[0] != 0
+    regressions = Ridge(0.3 * X.data @ X.data / X.shape[0], solver="lsqr").fit(X[known], signs[:, known].T)
+    basis = linalg.orth(np.vstack([axes, normalize(np.atleast_2d(regressions.coef_))]).T)
+    warnings.warn(
+        f"X has too many entries for the exact linear kernel, so it is projected on {basis.shape[1]} "
+        "directions; the bound is for those features",
+        stacklevel=4,
+    )
+    return Linear(X, Linear(X).function(basis))
+
+
+def _rank(X: Any) -> int:
+    """A sweep of the solver costs points times features."""
+    return int(min(_RANK, max(30, 2_000_000 // X.shape[0])))
 
 
 def _landmarks(signs: Floats, seed: int) -> Ints:
     priority = np.random.default_rng(seed).random(len(signs[0]))
-    priority[some_labelled(signs)] = -1
+    priority[some_labelled(signs, 3 * _LANDMARKS // 4)] = -1
     return np.sort(np.argsort(priority)[:_LANDMARKS])
 
 
-def _leading_features(kernel: Kernel, X: Any) -> Linear:
-    K = kernel.matrix()
+def _leading_features(kernel: Kernel, X: Any, signs: Floats) -> Linear:
+    """Orthonormal coordinates along the leading principal axes, and along regressions of the known labels.
+
+    Many labels can make use of fine detail, which the principal axes alone would lose.
+    """
+    K, known = kernel.matrix(), signs[0] != 0
     centre(K, np.ones(len(K), dtype=bool))
-    # A sweep of the solver costs points times features.
-    rank = min(_RANK, max(30, 2_000_000 // X.shape[0]))
-    values, vectors = linalg.eigh(K, subset_by_index=(len(K) - rank, len(K) - 1))
-    kept = values > 1e-8 * values[-1]
-    return Linear(X, kernel.expansion(vectors[:, kept] / np.sqrt(values[kept])))
+    axes = linalg.eigh(K, subset_by_index=(len(K) - _rank(X), len(K) - 1))[1]
+    regressions, rows = np.zeros(signs.T.shape), some_labelled(signs)
+    variance = spread(K.diagonal().mean(), 0)
+    noise = np.eye(known.sum()) / (2 * likely_cost(K[np.ix_(rows, rows)], variance, signs[:, rows]))
+    regressions[known] = np.linalg.solve(K[np.ix_(known, known)] + variance + noise, signs[:, known].T)
+    directions = np.hstack([axes, regressions / np.linalg.norm(regressions, axis=0)])
+    directions -= directions.mean(axis=0)
+    return Linear(X, kernel.expansion(directions @ whitening(directions.T @ K @ directions)))

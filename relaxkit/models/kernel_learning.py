@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Floats
+from relaxkit.algebra.threads import threads_for
 from relaxkit.models.inputs import partial_labels, symmetric_matrix
 
 
@@ -39,19 +40,47 @@ def data_fusion(
     if len(set(y)) < 2:
         raise rk.ModelError("labels must have both +1 and -1")
 
-    m = rk.Model()
-    mu, t = m.continuous(len(Ks), lower=0 if nonnegative else None, name="mu"), m.continuous(name="t")
+    m, reach = rk.Model(), trace * _weight_limits(Ks)
+    mu = m.continuous(len(Ks), lower=0 if nonnegative else -reach, upper=reach, name="mu")
+    t = m.continuous(name="t")
     K = combination(Ks, mu)
     g, cost = 1 + m.continuous(len(y), lower=0, name="nu") + m.continuous(name="lambda") * y, t + 0
     if C is not None:
         delta = m.continuous(len(y), lower=0, name="delta")
         g, cost = g - delta, t + 2 * C * delta.sum()
     m.add(rk.trace(K) == trace, name="trace")
-    m.add(rk.block([[K[known][:, known] * np.outer(y, y), g[:, None]], [g, t]]) >> 0, name="margin")
+    # Where every kernel vanishes, as centred ones do on constants, a matrix inequality has no interior, and
+    # solvers stall. It says only that g vanishes there too, so that is stated, and the matrix is filled up.
+    level = trace / len(labels)
+    blind = _common_null_space([K[np.ix_(known, known)] for K in Ks]) * y[:, None]
+    margin = K[known][:, known] * np.outer(y, y) + level * blind @ blind.T
+    m.add(rk.block([[margin, g[:, None]], [g, t]]) >> 0, name="margin")
+    if blind.size:
+        m.add(g @ blind == 0)
     if not known.all():
-        m.add(K >> 0, name="kernel")
+        blind = _common_null_space(Ks)
+        m.add(K + level * blind @ blind.T >> 0, name="kernel")
     m.minimize(cost)
     return m
+
+
+def _weight_limits(matrices: list[Floats]) -> Floats:
+    """Twice what each weight can be in a semidefinite sum of trace 1, whose Frobenius norm is at most 1.
+
+    Such limits exclude nothing, and let a bound be proven. Matrices that depend on each other have none.
+    """
+    gram = np.array([[np.vdot(one, other) for other in matrices] for one in matrices])
+    norms = np.sqrt(gram.diagonal()).clip(1e-150)
+    cosines = gram / np.outer(norms, norms)
+    if np.linalg.eigvalsh(cosines)[0] < 1e-10:
+        return np.full(len(matrices), np.inf)
+    return np.asarray(2 * np.sqrt(np.linalg.inv(cosines).diagonal()) / norms)
+
+
+def _common_null_space(matrices: list[Floats]) -> Floats:
+    scaled = np.vstack([K / (np.linalg.norm(K) or 1.0) for K in matrices])
+    with threads_for(matrices[0].size):
+        return np.asarray(linalg.null_space(np.linalg.qr(scaled, "r"), rcond=1e-13))
 
 
 def combination(matrices: Any, weights: rk.Expression) -> rk.Expression:

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Floats
+from relaxkit.algebra.threads import threads_for
 from relaxkit.modeling.data import numbers
 from relaxkit.models.inputs import partial_labels, symmetric_matrix
 
@@ -102,11 +103,12 @@ def regularised_inverse(K: Floats, C: Floats) -> Floats:
     """A matrix with the same quadratic form as the inverse of K + diag(1 / (2 C)). It overwrites K."""
     matrix = np.asfortranarray(K.T)
     matrix[np.diag_indices(len(K))] += 1 / (2 * C)
-    factor, failure = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=True)
-    if failure:
-        raise rk.ModelError("K must be positive semidefinite")
+    with threads_for(K.size):
+        factor, failure = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=True)
+        if failure:
+            raise rk.ModelError("K must be positive semidefinite")
+        inverse: Floats = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     # LAPACK fills one triangle, which stands for both once its off-diagonal entries are doubled.
-    inverse: Floats = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     inverse *= 2
     inverse[np.diag_indices(len(K))] /= 2
     return inverse
@@ -114,7 +116,8 @@ def regularised_inverse(K: Floats, C: Floats) -> Floats:
 
 def kernel_factor(K: Floats) -> Floats:
     """F with K = F F' and as many columns as K has rank."""
-    values, vectors = np.linalg.eigh(K)
+    with threads_for(K.size):
+        values, vectors = np.linalg.eigh(K)
     if values[0] < -1e-6 * values[-1]:
         raise rk.ModelError(f"K must be positive semidefinite, but it has the eigenvalue {values[0]:g}")
     kept = values > 1e-12 * values[-1]

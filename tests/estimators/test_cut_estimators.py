@@ -2,12 +2,15 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse.linalg import eigsh
+from sklearn.cluster import SpectralClustering
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import relaxkit as rk
 from relaxkit.estimators import NormalizedCut, NormalizedCutClassifier
+from relaxkit.formats import read_graph
 
 PATH = np.eye(4, k=1) + np.eye(4, k=-1)
 
@@ -36,6 +39,24 @@ def test_the_path():
     model = NormalizedCut(affinity="precomputed", cuts=["triangle"]).fit(PATH)
     assert list(model.labels_) == [0, 0, 1, 1]
     assert (model.cost_, model.result_.objective, model.result_.bound) == pytest.approx([2 / 3] * 3, rel=2e-4)
+
+
+@pytest.mark.parametrize(
+    "name", ["karate.mtx", "dolphins.mtx", "football.gml", "polbooks.gml", "add20.graph", "4elt.graph"]
+)
+def test_the_spectral_methods_do_no_better(name, data_dir):
+    A = read_graph(data_dir / "graphs" / name).adjacency
+    A.indices, A.indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)
+    model, d = NormalizedCut(affinity="precomputed").fit(A), A.sum(axis=1)
+    D = sparse.diags_array(d, format="csc")
+    values, vectors = eigsh(D - A, 2, D, sigma=-1e-3)
+    order = np.argsort(vectors[:, values.argmax()])
+    volumes = np.cumsum(d[order])[:-1]
+    cuts = volumes - 2 * np.cumsum(sparse.tril(A[order][:, order]).sum(axis=1))[:-1]
+    theirs = SpectralClustering(2, affinity="precomputed", random_state=0).fit_predict(A)
+    rivals = cost(A, theirs), (cuts / volumes + cuts / (d.sum() - volumes)).min()
+    assert cost(A, model.labels_) <= min(rivals) * (1 + 1e-12)
+    assert values.max() * (1 - 1e-4) <= model.result_.bound <= model.cost_
 
 
 def test_components_are_parted_at_no_cost():

@@ -23,14 +23,15 @@ def test_fusion_picks_the_ideal_kernel():
     assert result["t"] == pytest.approx(4, rel=1e-4)
 
 
-def test_fusion_of_one_kernel_is_the_svm():
+@pytest.mark.parametrize("copies", [1, 2])
+def test_fusion_of_one_kernel_is_the_svm(copies):
     (_, K, _), classes = sample(0)
     svm = SVC(C=2, kernel="precomputed", tol=1e-8).fit(K, classes)
     beta, support = svm.dual_coef_[0], svm.support_
     value = 2 * np.abs(beta).sum() - beta @ K[np.ix_(support, support)] @ beta
-    assert rk.models.data_fusion([K], 2 * classes - 1, 2, trace=24).solve().objective == pytest.approx(
-        value, 1e-4
-    )
+    assert rk.models.data_fusion(
+        [K] * copies, 2 * classes - 1, 2, trace=24
+    ).solve().objective == pytest.approx(value, 1e-4)
 
 
 @pytest.mark.parametrize("nonnegative", [True, False])
@@ -81,3 +82,12 @@ def test_the_reduced_kernel_is_a_kernel(solver):
     assert reduced + np.diag(d) == pytest.approx(K)
     assert np.linalg.eigvalsh(reduced)[0] > -1e-12
     assert d.sum() == pytest.approx(rk.models.diagonal_dominance(K).solve().objective, rel=3e-4)
+
+
+def test_the_fusion_of_centred_kernels_is_proven():
+    kernels, classes = sample(0, 40)
+    result = rk.models.data_fusion(kernels, 2 * classes - 1, 1, trace=40).solve()
+    assert result.objective == pytest.approx(
+        MultipleKernelSVC("precomputed", nonnegative=False).fit(np.dstack(kernels), classes).objective_, 3e-4
+    )
+    assert result.status == "optimal"

@@ -68,6 +68,15 @@ def test_the_figures_are_those_of_the_labels_returned(seed, classes, rounding):
         assert 0 < result.bound <= min(svm_cost(K, [*signs[:classes], *rest], 1.5) for rest in choices)
 
 
+@pytest.mark.parametrize("kernel", [bell, "linear"])
+def test_the_hinge_cost_is_that_of_the_best_svm_for_the_labels(kernel):
+    model = S3VMClassifier(kernel, loss="hinge", **PLAIN).fit(POINTS, TARGETS)
+    signs = 2 * model.transduction_ - 1
+    Q = (POINTS @ POINTS.T if kernel == "linear" else bell(POINTS, POINTS)) * np.outer(signs, signs)
+    dual = optimize.minimize(lambda a: a @ Q @ a / 2 - a.sum(), np.zeros(8), bounds=[(0, 1.5)] * 8, tol=1e-12)
+    assert model.result_.objective == pytest.approx(-dual.fun, rel=1e-3)
+
+
 @pytest.mark.parametrize("name", ["bai-full", "bai-blocks"])
 def test_the_printed_relaxations_warn_and_prove_nothing(name):
     with pytest.warns(UserWarning, match="always 0"):
@@ -102,7 +111,7 @@ def test_the_forms_for_many_points(kernel, reach, balance, monkeypatch):
     for name, value in {"MOST_DENSE": 20, "_LANDMARKS": 30, "_RANK": 10, "_REACH": reach}.items():
         monkeypatch.setattr(selection, name, value)
     X, y, truth = blobs()
-    X = sparse.csr_array(np.pad(X - 5, ((0, 0), (0, 50))))
+    X = sparse.csr_array(np.pad(X - X.min(axis=0), ((0, 0), (0, 50))))
     model = S3VMClassifier(kernel, balance=balance, tol=1e-2).fit(X, y)
     assert (model.transduction_ == truth).all()
     assert model.decision_function(X) == pytest.approx(model.transduction_scores_, abs=1e-3)
@@ -156,6 +165,46 @@ def test_units_do_not_matter(kernel, units):
     assert (S3VMClassifier(kernel, tol=1e-2).fit(X * units, y).transduction_ == truth).all()
 
 
+def test_a_far_origin_does_not_matter_in_sparse_input():
+    X, y, truth = blobs()
+    X = sparse.csr_array(X + 1e9)
+    assert (S3VMClassifier().fit(X, y).predict(X) == truth).all()
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_units_that_cannot_be_squared_are_refused(unit):
+    with pytest.raises(rk.ModelError, match="rescale X"):
+        S3VMClassifier().fit(POINTS * unit, TARGETS)
+
+
+def test_new_points_are_told_apart_by_density():
+    """One class is a tight cloud inside a wide one, so most of a wide point's neighbours are tight."""
+    rng, truth = np.random.default_rng(0), np.arange(500) % 2
+    X = rng.normal(size=(500, 20)) * (1 + truth[:, None])
+    model = S3VMClassifier().fit(X[:300], hidden(truth[:300], 25))
+    assert (model.predict(X[300:]) == truth[300:]).mean() > 0.9
+
+
+def test_wide_sparse_features_are_projected_with_a_warning(monkeypatch):
+    for name, value in {"MOST_DENSE": 20, "_MOST_PRODUCTS": 100, "_RANK": 3}.items():
+        monkeypatch.setattr(selection, name, value)
+    X, y, truth = blobs()
+    X = sparse.hstack([X, sparse.random_array((60, 600), density=0.01, rng=0)], format="csr")
+    with pytest.warns(UserWarning, match="projected on 4 directions"):
+        model = S3VMClassifier("linear", scale=False).fit(X, y)
+    assert (model.transduction_ == truth).all()
+    assert model.decision_function(X) == pytest.approx(model.transduction_scores_, abs=1e-6)
+
+
+def test_many_labels_keep_detail_that_the_leading_axes_lack(monkeypatch):
+    for name, value in {"MOST_DENSE": 20, "_LANDMARKS": 250, "_RANK": 2}.items():
+        monkeypatch.setattr(selection, name, value)
+    X = np.random.default_rng(0).uniform(0, 3, size=(300, 2))
+    truth = X.astype(int).sum(axis=1) % 2
+    model = S3VMClassifier().fit(X, np.where(np.arange(300) < 180, truth, -1))
+    assert (model.transduction_ == truth)[180:].mean() > 0.8
+
+
 def test_only_mixed_units_are_standardised():
     words = sparse.random_array((100, 500), density=0.02, format="csr", rng=0)
     for natural in (load_digits().data, 255 - load_digits().data, words, words.toarray()):
@@ -182,6 +231,9 @@ def test_an_asymmetric_indefinite_similarity_with_a_rare_class():
         (["a", -1, "b", -1], -1, ["a", "a", "b", "b"]),
         (pd.Series(["a", -1, "b", -1]), -1, ["a", "a", "b", "b"]),
         (pd.Series(["a", None, "b", None]), np.nan, ["a", "a", "b", "b"]),
+        (pd.Series(["a", None, "b", None]), None, ["a", "a", "b", "b"]),
+        (pd.Series(["a", None, "b", None], dtype="string"), pd.NA, ["a", "a", "b", "b"]),
+        (pd.Series([3, None, 7, None], dtype="Int64"), None, [3, 3, 7, 7]),
         ([3, None, 7, None], None, [3, 3, 7, 7]),
         ([-1, 0, 1, 0], 0, [-1, -1, 1, 1]),
     ],
@@ -189,6 +241,12 @@ def test_an_asymmetric_indefinite_similarity_with_a_rare_class():
 def test_markers(y, marker, expected):
     model = S3VMClassifier(unlabeled=marker).fit([[0], [0.1], [5], [5.1]], y)
     assert (list(model.classes_), list(model.transduction_)) == (expected[1:3], expected)
+
+
+@pytest.mark.parametrize("y", [[0, np.nan, 1, np.nan], pd.Series(["a", None, "b", None], dtype="string")])
+def test_empty_labels_name_the_marker(y):
+    with pytest.raises(rk.ModelError, match="unlabeled=None"):
+        S3VMClassifier().fit(POINTS[:4], y)
 
 
 def test_minus_one_as_a_class_names_the_marker():
@@ -205,6 +263,7 @@ def test_minus_one_as_a_class_names_the_marker():
         {"loss": "l2"},
         {"balance": -1},
         {"tol": 2},
+        {"n_jobs": 0},
         {"scale": "no"},
     ],
     ids=str,

@@ -1,0 +1,42 @@
+import pickle
+
+import numpy as np
+import pytest
+from joblib import parallel_config
+from joblib.parallel import ThreadingBackend
+from sklearn.datasets import load_wine
+
+from relaxkit.estimators import MultipleKernelSVC, NormalizedCutClassifier, S3VMClassifier
+
+X, TRUTH = load_wine(return_X_y=True)
+Y = np.where(np.arange(len(X)) % 6, -1, TRUTH)
+
+pytestmark = pytest.mark.parametrize("kind", [S3VMClassifier, NormalizedCutClassifier, MultipleKernelSVC])
+
+
+class Copying(ThreadingBackend):
+    """Like a cluster, it shares nothing with its caller."""
+
+    tasks = 0
+
+    def submit(self, func, callback=None):
+        self.tasks += len(func)
+        copy = pickle.loads(pickle.dumps(func))
+        return super().submit(lambda: pickle.loads(pickle.dumps(copy())), callback)
+
+
+def assert_same(model, reference):
+    assert (model.transduction_ == reference.transduction_).all()
+    assert model.decision_function(X) == pytest.approx(reference.decision_function(X), abs=1e-5)
+
+
+def test_jobs_do_not_change_the_result(kind):
+    assert_same(kind(n_jobs=2).fit(X, Y), kind().fit(X, Y))
+
+
+def test_the_configured_backend_gets_the_work(kind):
+    backend = Copying()
+    with parallel_config(backend, n_jobs=2):
+        model = kind(time_limit=600).fit(X, Y)
+    assert backend.tasks >= 3
+    assert_same(model, kind().fit(X, Y))
