@@ -4,14 +4,15 @@ The paper's relaxation always has the value 0, so its labels depend on the solve
 """
 
 import argparse
-import warnings
 
 import numpy as np
 from sklearn.metrics import euclidean_distances
+from sklearn.metrics.pairwise import linear_kernel
 from sklearn.svm import SVC
 
 from relaxkit.datasets import load_ssl_book
 from relaxkit.estimators import S3VMClassifier
+from relaxkit.models import s3vm_relaxation
 from timing import print_row
 
 PUBLISHED = {
@@ -25,33 +26,44 @@ PUBLISHED = {
 """The relaxation with the linear and the Gaussian kernel, and the supervised SVM."""
 
 
-def errors(X, y, truth, options):
-    known, sigma = y >= 0, np.median(euclidean_distances(X)[np.triu_indices(len(y), 1)])
-    as_printed = {"relaxation": "bai-blocks", "balance": None, "fit_intercept": False, "unlabeled_weight": 1}
-    as_printed |= {"scale": False, "solver": options.solver, "time_limit": options.time_limit}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the value of bai-blocks is always 0")
-        found = [
-            S3VMClassifier(kernel, C, **as_printed).fit(X, y).transduction_
-            for kernel, C in (("linear", 3500), ("gaussian", 1.5))
-        ]
-    K = np.exp(-euclidean_distances(X, X[known], squared=True) / (2 * sigma**2))
-    found.append(SVC(C=1.5, kernel="precomputed").fit(K[known], y[known]).predict(K))
-    found.append(S3VMClassifier().fit(X, y).transduction_)
-    return [100 * (labels != truth)[~known].mean() for labels in found]
+def gaussian(X):
+    squares = euclidean_distances(X, squared=True)
+    return np.exp(-squares / (2 * np.median(squares[np.triu_indices_from(squares, 1)])))
+
+
+def bai_blocks(K, y, C, options):
+    """The signs of the relaxation's omega, as in the paper."""
+    relaxation = s3vm_relaxation("bai-blocks", K, np.where(y < 0, 0, 2 * y - 1), C)
+    return relaxation.solve(options.solver, time_limit=options.time_limit, rounding=False).mean("omega") > 0
+
+
+def mean_error(labels_of, splits):
+    return 100 * np.mean([(labels_of(y) != truth)[y < 0].mean() for _, y, truth in splits])
+
+
+def errors(name, options):
+    splits = [load_ssl_book(name, 1 + split) for split in range(options.splits)]
+    X, few = splits[0].X, splits[: options.bai_splits]
+    K, svm = gaussian(X), SVC(C=1.5, kernel="precomputed")
+    return [
+        mean_error(lambda y: bai_blocks(linear_kernel(X), y, 3500, options), few),
+        mean_error(lambda y: bai_blocks(K, y, 1.5, options), few),
+        mean_error(lambda y: svm.fit(K[y >= 0][:, y >= 0], y[y >= 0]).predict(K[:, y >= 0]), splits),
+        mean_error(lambda y: S3VMClassifier().fit(X, y).transduction_, splits),
+    ]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.replace("%", "%%"))
     parser.add_argument("sets", nargs="*", default=list(PUBLISHED), help=", ".join(PUBLISHED))
     parser.add_argument("--splits", type=int, default=12)
-    parser.add_argument("--solver", default="auto", help="for bai-blocks")
-    parser.add_argument("--time-limit", type=float, help="seconds for each fit of bai-blocks")
+    parser.add_argument("--bai-splits", type=int, default=2, help="how many of them bai-blocks gets")
+    parser.add_argument("--solver", default="scs", help="for bai-blocks")
+    parser.add_argument("--time-limit", type=float, help="seconds for each solve of bai-blocks")
     options = parser.parse_args()
     print_row("Set", "bai-blocks, linear", "bai-blocks, Gaussian", "SVM, Gaussian", "Our default")
     print_row(*["---"] * 5)
     for name in options.sets:
-        rows = [errors(*load_ssl_book(name, 1 + split), options) for split in range(options.splits)]
-        *theirs, ours = np.mean(rows, axis=0)
+        *theirs, ours = errors(name, options)
         beside = zip(theirs, PUBLISHED[name], strict=True)
         print_row(name, *(f"{error:.2f} ({published:.2f})" for error, published in beside), f"{ours:.2f}")

@@ -1,8 +1,7 @@
-"""The ways to write one S3VM: with its kernel matrix, with a few dense features, or sparse."""
+"""The ways to write one S3VM: with its kernel matrix, with a few dense features, or on a sparse graph."""
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.utils.extmath import row_norms
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Bools, Floats, Ints
@@ -71,10 +69,8 @@ def form_of(kernel: Kernel, centred_on: Bools | None) -> Form:
         points, features = kernel.features.shape
         if 2 * features <= points and (features <= MOST_DENSIFIED or not sparse.issparse(kernel.features)):
             return FeatureForm(kernel, centred_on)
-        if points > MOST_DENSE and sparse.issparse(kernel.features):
-            return SparseForm(kernel, centred_on)
     if isinstance(kernel, Graph) and kernel.precision.shape[0] > MOST_DENSE:
-        return SparseForm(kernel, centred_on)
+        return GraphForm(kernel, centred_on)
     return MatrixForm(kernel, centred_on)
 
 
@@ -154,45 +150,26 @@ class FeatureForm(Form):
         return Decision(self._kernel.function(w[:-1]), offset, F @ w + problem.intercept)
 
 
-class SparseForm(Form):
-    """Centring would fill the matrices in, so the mean is held near the intercept by a penalty instead."""
+class GraphForm(Form):
+    """Centring would fill the Laplacian in, so the mean is held near the intercept by a penalty instead.
 
-    def __init__(self, kernel: Linear | Graph, centred_on: Bools | None) -> None:
+    The constant is left out, since a graph's constant functions are nearly free already.
+    """
+
+    def __init__(self, kernel: Graph, centred_on: Bools | None) -> None:
         super().__init__(centred_on)
         self._kernel = kernel
-        if isinstance(kernel, Graph):
-            self._F, self._precision = (
-                sparse.eye_array(kernel.precision.shape[0], format="csr"),
-                kernel.precision,
-            )
-        else:
-            self._F, self._precision = kernel.features, None
 
     def sample(self, rows: Ints) -> tuple[None, float]:
-        return None, spread(row_norms(self._F, squared=True).mean(), 0)
-
-    @property
-    def _level(self) -> float:
-        """A constant feature. Under the penalty it cancels the mean of the others, as centring would."""
-        # A graph's constant functions are nearly free already.
-        if self._centred_on is None or self._precision is not None:
-            return 0.0
-        return math.sqrt(self.constant or 10 * row_norms(self._F, squared=True).mean())
-
-    def _features(self) -> Any:
-        if not self._level:
-            return self._F
-        return sparse.hstack([self._F, np.full((self._F.shape[0], 1), self._level)], format="csr")
+        return None, 1.0
 
     def models(self, problems: list[Problem]) -> list[rk.Model]:
-        is_centred = self._centred_on is not None and not self.constant
+        is_centred, precision = self._centred_on is not None and not self.constant, self._kernel.precision
         centring = 2 * problems[0].C.sum() if is_centred else 0.0
+        nodes = sparse.eye_array(precision.shape[0], format="csr")
         return [
-            linear_s3vm(self._features(), **problem._asdict(), precision=self._precision, centring=centring)
-            for problem in problems
+            linear_s3vm(nodes, **each._asdict(), precision=precision, centring=centring) for each in problems
         ]
 
     def decision(self, problem: Problem, values: Values) -> Decision:
-        w, width = values("w"), self._F.shape[1]
-        offset = problem.intercept + self._level * w[width:].sum()
-        return Decision(self._kernel.function(w[:width]), offset, self._F @ w[:width] + offset)
+        return Decision(self._kernel.function(values("w")), 0.0, values("w")).shifted(problem.intercept)

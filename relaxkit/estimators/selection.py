@@ -37,7 +37,7 @@ MOST_DENSE = 3000
 MOST_DENSIFIED = 500
 """Up to this many features, sparse points may be made dense."""
 
-_MOST_LABELS, _MOST_PRODUCTS = 300, 5_000_000
+_MOST_LABELS = 300
 _LANDMARKS, _RANK = 2000, 100
 _REACH = 50
 """About how many nodes of a neighbour graph one label can decide."""
@@ -189,16 +189,14 @@ def graph_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
 
 
 def linear_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
-    """The features as they are, unless their products, which the sparse form lists one by one, are too many."""
-    if not sparse.issparse(X) or X.shape[0] <= MOST_DENSE or X.shape[1] <= MOST_DENSIFIED:
-        return Linear(X)
-    if (np.diff(X.indptr) ** 2.0).sum() <= _MOST_PRODUCTS:
+    """The features as they are, unless they are sparse, and neither they nor their kernel fit a dense array."""
+    if not sparse.issparse(X) or X.shape[0] <= 2 * MOST_DENSE or X.shape[1] <= MOST_DENSIFIED:
         return Linear(X)
     axes, known = randomized_svd(X, _rank(X), random_state=seed)[2], signs[0] != 0
     regressions = Ridge(0.3 * X.data @ X.data / X.shape[0], solver="lsqr").fit(X[known], signs[:, known].T)
     basis = linalg.orth(np.vstack([axes, normalize(np.atleast_2d(regressions.coef_))]).T)
     warnings.warn(
-        f"X has too many entries for the exact linear kernel, so it is projected on {basis.shape[1]} "
+        f"X is too large for the exact linear kernel, so it is projected on {basis.shape[1]} "
         "directions; the bound is for those features",
         stacklevel=4,
     )
