@@ -68,8 +68,8 @@ class Job:
 
 
 def repeated(seconds, again):
-    """A quick run is made three more times."""
-    return seconds if seconds > 0.15 else statistics.median([seconds, *(again() for _ in range(3))])
+    """A quick run is made three more times, and those count."""
+    return seconds if seconds > 0.15 else statistics.median(again() for _ in range(3))
 
 
 def loosest(job, run):

@@ -4,7 +4,6 @@ import itertools
 import math
 import statistics
 import tempfile
-import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,10 +12,12 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
+from numba.core.event import install_recorder
+
 from benchmarks.isolation import Capped
 from benchmarks.page import Table
-from benchmarks.peers import ACCURACY, Csdp, Job, Time, is_accurate
-from benchmarks.timing import figure, measured
+from benchmarks.peers import ACCURACY, Csdp, Job, Mixing, Time, is_accurate
+from benchmarks.timing import figure
 
 LONGEST = 20.0
 SHORTEST_CAP, LONGEST_CAP = 0.15, 10.0
@@ -74,16 +75,18 @@ class Ours(NamedTuple):
 
 
 def time_ours(road, limit=LONGEST):
-    def once():
-        started = perf_counter()
-        answer = road(limit)
-        return Ours(perf_counter() - started, answer)
-
-    with warnings.catch_warnings(action="ignore"):
-        road(min(limit, 0.3))  # Loads Numba and the solver.
+    """The median run. Left out are a quick first one, and any in which Numba compiled or loaded a loop."""
     runs = []
-    measured(lambda: runs.append(once()), 0.4)
-    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+    for number in range(20):
+        with install_recorder("numba:compiler_lock") as compiler:
+            started = perf_counter()
+            answer = road(limit)
+            seconds = perf_counter() - started
+        if not compiler.buffer and (number or seconds > min(3, limit)):
+            runs.append(Ours(seconds, answer))
+        if len(runs) == 15 or sum(run.seconds for run in runs) > 0.4:
+            break
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
 
 def reference_of(case, job, peers):
@@ -121,6 +124,8 @@ class Field:
             beaten = (
                 math.inf if is_reported(peer, job) else CAP_OVER_BEST_PEER * min(finished, default=math.inf)
             )
+            if self._alike and isinstance(peer, Mixing):
+                ceiling = LONGEST  # It is quick, and a cap would hide its true ratio.
             cap, earlier = max(min(ceiling, beaten), SHORTEST_CAP), times.get(peer) or Time(0, True)
             if peer.takes(job.sdp) and earlier.is_capped and earlier.seconds < cap / CAP_OVER_BEST_PEER:
                 times[peer] = None if times and self._sits_out(peer, size, cap) else peer.time(job, cap)
