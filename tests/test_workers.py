@@ -163,10 +163,10 @@ def test_workers_share_the_cores_within_the_users_limit(cores, users_limit, expe
         threadpool_limits(6)
 
     def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        return max(pool["num_threads"] for pool in threadpool_info())
 
     monkeypatch.setattr(joblib, "cpu_count", lambda: cores)
     with threadpool_limits(users_limit), joblib.parallel_config("loky", initializer=widen):
         with running([threads] * 2, 2) as outcomes:
-            assert list(outcomes) == [{expected}] * 2
-        assert threads() == {users_limit}
+            assert list(outcomes) == [expected] * 2
+        assert threads() == users_limit

@@ -49,8 +49,7 @@ def running(
 
     workers, threads = effective_n_jobs(n_jobs), None
     if workers > 1:
-        allowed = [pool.num_threads for pool in _pools().lib_controllers]
-        threads = min([max(cpu_count() // workers, 1), *allowed])
+        threads = min([max(cpu_count() // workers, 1), *_callers_limits()])
     order = "generator" if ordered else "generator_unordered"
     parallel = Parallel(n_jobs, return_as=order, batch_size=1, pre_dispatch="n_jobs")
     # Workers that are threads of this process share the limit that is set here.
@@ -69,6 +68,12 @@ def _pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def _callers_limits() -> list[int]:
+    """The largest pool of each kind, since some solvers bring a BLAS that was built without threads."""
+    pools = sorted(_pools().lib_controllers, key=lambda pool: pool.num_threads)
+    return list({pool.user_api: pool.num_threads for pool in pools}.values())
 
 
 def _at_most(threads: int | None) -> Any:
