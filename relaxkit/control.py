@@ -98,6 +98,8 @@ class Settings:
     budget: Budget = field(default_factory=Budget)
     rough: bool = False
     """Set while more cuts are to come: a quick primal solution then matters more than a proof."""
+    has_rival: bool = False
+    """Set if another solver is waiting for its turn, so that giving up early is better than a long struggle."""
     is_convex: bool = False
     """Set if the solver's own point is the answer. Its error is about the square root of the value's."""
     ceiling: float = math.inf

@@ -50,6 +50,10 @@ class Clarabel(ConicBackend):
         # Each semidefinite cone puts a dense square of its packed size in the Newton system.
         dense, listed = float(np.sum(packed**2)), size.nonzeros + size.cones.size + size.scalars
         seconds = 2e-3 + 5e-7 * dense + 2e-10 * float(np.sum(packed**3)) + 5e-6 * listed
+        if size.nonzeros > 8 * size.scalars:
+            # Each cone also ties together all the variables that occur in it.
+            shared = min(size.scalars, size.nonzeros / max(len(packed), 1))
+            seconds += 1e-8 * float(np.sum(packed * shared * (shared + packed)))
         return Estimate(seconds, 60 * dense + 300 * listed)
 
 

@@ -62,7 +62,11 @@ class Cvxopt(ConicBackend):
     def estimate(self, size: Size) -> Estimate:
         cones = size.cones
         orders, unknowns = np.array(cones.semidefinite, dtype=np.float64), float(size.scalars + cones.zero)
-        newton = 3e-10 * unknowns**3 + 3e-7 * unknowns**2 + (2e-6 + 1e-9 * size.scalars) * size.nonzeros
+        newton = (
+            3e-10 * unknowns**3
+            + 3e-7 * unknowns**2
+            + (2e-6 + 1e-9 * size.scalars + 3e-9 * min(size.nonzeros, 1e4)) * size.nonzeros
+        )
         steps = float(np.sum(1e-3 + 5e-6 * orders**2 + 4e-8 * orders**3)) + 1e-3 * len(cones.second_order)
         memory = 40 * unknowns**2 + 300 * float(np.sum(orders**2)) + 100 * (size.nonzeros + cones.size)
-        return Estimate(1e-2 + newton + steps + 5e-6 * cones.linear, memory)
+        return Estimate(1e-2 + 2 * (newton + steps) + 5e-6 * cones.linear, memory)

@@ -34,14 +34,17 @@ def packing_scale(row: Ints, column: Ints) -> Floats:
 
 def pack(matrices: Floats) -> Floats:
     """Pack the symmetric matrices on the last two axes."""
-    row, column = triangle(matrices.shape[-1])
-    return matrices[..., column, row] * packing_scale(row, column)
+    diagonal = np.arange(order := matrices.shape[-1])
+    packed = matrices[..., np.tri(order, dtype=bool)] * ROOT_TWO
+    packed[..., diagonal * (diagonal + 3) // 2] = matrices[..., diagonal, diagonal]
+    return packed
 
 
 def unpack(vectors: Floats, order: int) -> Floats:
-    row, column = triangle(order)
-    matrices = np.empty((*vectors.shape[:-1], order, order))
-    matrices[..., row, column] = matrices[..., column, row] = vectors / packing_scale(row, column)
+    diagonal, lower = np.arange(order), np.zeros((*vectors.shape[:-1], order, order))
+    lower[np.broadcast_to(np.tri(order, dtype=bool), lower.shape)] = vectors.ravel() / ROOT_TWO
+    matrices = lower + lower.mT
+    matrices[..., diagonal, diagonal] = vectors[..., diagonal * (diagonal + 3) // 2]
     return matrices
 
 
@@ -133,7 +136,11 @@ class Cones:
         for rows in self.second_order_groups:
             short[self.owner[rows[:, 0]]] = np.linalg.norm(vector[rows[:, 1:]], axis=1) - vector[rows[:, 0]]
         for order, rows in self.semidefinite_groups:
-            short[self.owner[rows[:, 0]]] = -np.linalg.eigvalsh(unpack(vector[rows], order))[:, 0]
+            matrices = unpack(vector[rows], order)
+            try:
+                np.linalg.cholesky(matrices)
+            except np.linalg.LinAlgError:
+                short[self.owner[rows[:, 0]]] = -np.linalg.eigvalsh(matrices)[:, 0]
         return np.maximum(short, 0)
 
 

@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from relaxkit.algebra.arrays import EPS, Floats, Sparse
 from relaxkit.algebra.cholesky import partial_cholesky
 from relaxkit.algebra.ordering import Elimination, TooMuchFill, elimination_of
-from relaxkit.algebra.randomised import probable_excess
+from relaxkit.algebra.randomised import is_plainly_indefinite, probable_excess
 from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM
 
@@ -25,6 +25,7 @@ RISK = 1e-10
 """The chance that any of one prover's randomised tests passes a matrix that it should not."""
 
 _DENSE_UP_TO = 500
+_DEAR_CORE = 3000
 
 
 class Prover:
@@ -54,6 +55,8 @@ class Prover:
             array.flat[:: matrix.order + 1] -= shift
             found = _dense_excess(array, probe)
         elif (plan := self._plan_for(bordered := _bordered(matrix, shift), matrix.order)) is not None:
+            if matrix.order - plan.edges[-2] > _DEAR_CORE and is_plainly_indefinite(matrix, shift):
+                return None
             found = _sparse_excess(bordered, matrix.weights, plan, probe)
         else:
             found = self._at_random(matrix, shift)

@@ -60,6 +60,16 @@ def elimination_of(matrix: Sparse, last: Bools) -> Elimination:
     return Elimination(nodes, np.append(edges, order), starts, pattern.indices.astype(np.int64))
 
 
+def factor_entries(matrix: Sparse) -> float:
+    """The size of a symmetric matrix's Cholesky factor; infinite if it is out of reach."""
+    try:
+        plan = elimination_of(matrix, np.zeros(matrix.shape[0], dtype=bool))
+    except TooMuchFill:
+        return np.inf
+    widths = np.diff(plan.edges)
+    return float(widths @ (widths / 2 + np.diff(plan.starts)))
+
+
 def _list_groups(leaders: Ints, following: Any) -> Ints:
     nodes, count = np.empty(len(following), np.int64), 0
     for node in leaders:

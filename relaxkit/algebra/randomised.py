@@ -17,33 +17,47 @@ from scipy.linalg.blas import daxpy, ddot, dscal
 from relaxkit.algebra.arrays import EPS, Floats
 from relaxkit.algebra.symmetric import Symmetric
 
-_MOST_STEPS = 20_000
+_FEW_STEPS, _MOST_STEPS = 500, 20_000
+
+
+def is_plainly_indefinite(matrix: Symmetric, shift: Floats) -> bool:
+    """Whether a few steps meet a negative direction of `matrix - diag(shift)`. It proves nothing, and saves time."""
+    start = np.random.default_rng(0).standard_normal((matrix.order, 1))
+    return _converges(_on_unit_diagonal(matrix, shift), start, 1e-3, 0.0, _FEW_STEPS) is False
+
+
+def _on_unit_diagonal(matrix: Symmetric, shift: Floats) -> Symmetric:
+    scale = 1 / np.sqrt(matrix.diagonal() - shift)
+    base = sparse.csr_array(matrix.base - sparse.diags_array(shift))
+    base.data *= np.repeat(scale, np.diff(base.indptr)) * scale[base.indices]
+    return Symmetric(base, matrix.vectors * scale, matrix.weights)
 
 
 def probable_excess(matrix: Symmetric, shift: Floats, rng: np.random.Generator, risk: float) -> Floats | None:
     """A tiny e such that `matrix - diag(shift) + diag(e)` is semidefinite, or None. It is wrong with chance `risk`."""
-    diagonal = matrix.diagonal() - shift
-    scale, order = 1 / np.sqrt(diagonal), matrix.order
-    base = sparse.csr_array(matrix.base - sparse.diags_array(shift))
-    lengths = np.diff(base.indptr)
-    base.data *= np.repeat(scale, lengths) * scale[base.indices]
-    scaled = Symmetric(base, matrix.vectors * scale, matrix.weights)
+    scaled, order = _on_unit_diagonal(matrix, shift), matrix.order
+    base, lengths = scaled.base, np.diff(scaled.base.indptr)
     # Bounds on the norms of the absolute values, and on the error of a product with a unit vector.
     sizes, low_rank = abs(base), float(np.abs(matrix.weights) @ (scaled.vectors**2).sum(axis=1))
     size = float(sizes.sum(axis=1).max()) + low_rank
     per_row = (lengths + 8) * sizes.sum(axis=1)
     per_product = math.sqrt(per_row.max() * ((lengths + 8) @ sizes).max()) + (order + 8) * low_rank
     # In four dimensions a Gaussian vector is shorter than t with a probability below t**4 / 8.
-    is_definite = _converges(scaled, rng.standard_normal((order, 4)), (8 * risk) ** 0.25, EPS * per_product)
-    return 4 * EPS * size * diagonal if is_definite else None
+    start, goal = rng.standard_normal((order, 4)), (8 * risk) ** 0.25
+    if not _converges(scaled, start, goal, EPS * per_product, _MOST_STEPS):
+        return None
+    return 4 * EPS * size * (matrix.diagonal() - shift)
 
 
-def _converges(matrix: Symmetric, start: Floats, goal: float, product_error: float) -> bool:
+def _converges(
+    matrix: Symmetric, start: Floats, goal: float, product_error: float, steps: int
+) -> bool | None:
+    """False at a negative direction, and None if the steps do not decide."""
     residual, direction = start.ravel(), start.ravel().copy()
     square = ddot(residual, residual)
     # An upper bound on the direction's length, and the sum of all that rounding may have taken from `v @ residual`.
     length, lost = math.sqrt(square), 0.0
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         image = (matrix @ direction.reshape(start.shape)).ravel()
         if not (curvature := ddot(direction, image)) > 0:
             return False
@@ -54,7 +68,7 @@ def _converges(matrix: Symmetric, start: Floats, goal: float, product_error: flo
         if 1.001 * (math.sqrt(square) + lost) < goal:
             return True
         if not lost < goal / 2:
-            return False
+            break
         direction = daxpy(residual, dscal(square / before, direction))
         length = math.sqrt(square) + square / before * length
-    return False
+    return None

@@ -15,6 +15,7 @@ from relaxkit.algebra.cones import (
     unpack,
 )
 from relaxkit.algebra.jit import Kernel
+from relaxkit.algebra.ordering import factor_entries
 from relaxkit.algebra.products import effective_lengths, with_stars_factored
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrices_of, matrix_of
@@ -52,6 +53,7 @@ __all__ = [
     "block_functions",
     "cvxopt_matrix",
     "effective_lengths",
+    "factor_entries",
     "lanes",
     "lower_triangle_order",
     "marked",

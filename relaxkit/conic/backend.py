@@ -29,7 +29,7 @@ class Size:
     stored: int = 0
     """How many coefficients the rows have while their factors are not multiplied out."""
     lengths: Floats = field(default_factory=lambda: np.zeros(0))
-    """The `effective_lengths` of the rows on X."""
+    """The `effective_lengths` of the rows on X, followed by one for each null vector."""
 
 
 class Estimate(NamedTuple):

@@ -18,7 +18,14 @@ from relaxkit.algebra.arrays import EPS, Bools, Floats, power_of_two
 from relaxkit.algebra.definite import Prover
 from relaxkit.algebra.quadratics import Quadratics, stack
 from relaxkit.algebra.symmetric import Symmetric, matrix_of
-from relaxkit.conic.multipliers import inside, made_exact, moved_inside, rebalanced, reduced_costs
+from relaxkit.conic.multipliers import (
+    inside,
+    is_unbalanced,
+    made_exact,
+    moved_inside,
+    rebalanced,
+    reduced_costs,
+)
 from relaxkit.conic.problem import ConicProblem
 
 _EIGENVALUES_UP_TO = 160
@@ -78,7 +85,7 @@ def prove_bound(
     prover, open_ended = prover or Prover(), ~np.isfinite(envelope.upper - envelope.lower)
     with np.errstate(all="ignore"):
         multipliers = moved_inside(problem.cones, multipliers)
-        if problem.cones.semidefinite and open_ended.any():
+        if is_unbalanced(problem, multipliers, open_ended):
             # Multipliers from well inside their cones need no rebalancing, which is by far the dearest step.
             found = _bound_from(problem, envelope, multipliers, target, prover)
             if target <= found < math.inf:

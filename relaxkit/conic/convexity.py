@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.linalg import splu
 
 from relaxkit.algebra.arrays import Floats, Ints, totals
 from relaxkit.algebra.definite import Prover
@@ -51,6 +50,8 @@ def square_root(function: Quadratics) -> tuple[Ints, Ints, Floats] | None:
             return None
         entries = sparse.coo_array(root)
     else:
+        from scipy.sparse.linalg import splu
+
         upper = sparse.csc_array((half, (left, right)), shape=(order, order))
         regular = sparse.csc_array(upper + upper.T + 1e-11 * sparse.eye_array(order))
         lu = splu(regular, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})

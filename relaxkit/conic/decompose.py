@@ -20,6 +20,7 @@ from relaxkit.conic.completion import completed
 from relaxkit.conic.convexity import square_root
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.conic.steps import Transformed
+from relaxkit.control import require_memory
 
 
 class Uncovered(Exception):
@@ -35,6 +36,9 @@ class _Entries:
     def __init__(self, blocks: Sequence[Ints], pairs: Ints, order: int) -> None:
         self.order, self.blocks, self.pairs = order, blocks, pairs
         sizes = np.array([len(group) for group in self.blocks], dtype=np.int64)
+        require_memory(
+            500.0 * float(sizes @ sizes), "a decomposition with blocks this large", "use blocks='auto'"
+        )
         self.members = np.concatenate([np.zeros(0, dtype=np.int64), *self.blocks])
         first = np.repeat(starts_of(sizes), sizes)
         lengths = np.arange(len(self.members)) - first + 1

@@ -66,11 +66,12 @@ def solve_conic(
             if rival is not None and rival.seconds < 30:
                 own = replace(
                     settings,
+                    has_rival=True,
                     max_iterations=int(plan.estimate.iterations * (2 + 2 * rival.seconds / plan.seconds)),
                 )
         outcomes.append(_follow(plan, task, own, start))
         if own is not settings and outcomes[-1].status is Status.ITERATION_LIMIT:
-            outcomes[-1] = replace(outcomes[-1], status=Status.INACCURATE)
+            outcomes[-1] = replace(outcomes[-1], status=settings.budget.exhausted() or Status.INACCURATE)
         # If a solver converges and still nothing can be proven, the problem is ill-posed for every solver.
         if outcomes[-1].status is not Status.INACCURATE or outcomes[-1].is_beyond_proof:
             if outcomes[-1].status not in (*LIMITS, Status.INACCURATE):
@@ -157,6 +158,9 @@ def _follow(plan: Plan, task: Task, settings: Settings, start: Solution | None) 
             return Outcome(Status.SOLVED, proof.bound, solution, name)
     assert kept is not None, "a backend must yield a solution"
     solution = kept[0]
+    has_failed = solution.status is not Status.SOLVED or not proof.has_any
+    if settings.has_rival and has_failed and not settings.budget.exhausted():
+        return Outcome(Status.INACCURATE, proof.bound, solution, name)
     if proof.settles(*kept, persist=True):
         return Outcome(Status.SOLVED, proof.bound, solution, name)
     status = (

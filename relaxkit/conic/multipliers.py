@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
 
 from relaxkit.algebra.arrays import EPS, Bools, Floats, Sparse, maxima, power_of_two, totals
 from relaxkit.algebra.cones import Cones, pack, packed_position, triangle, unpack
@@ -51,14 +53,22 @@ def reduced_costs(problem: ConicProblem, multipliers: Floats, radius: Floats) ->
     return problem.cost - multipliers @ problem.matrix, np.where(lengths > 0, error, 0)
 
 
+def is_unbalanced(problem: ConicProblem, multipliers: Floats, columns: Bools) -> bool:
+    """Whether `rebalanced` has work to do. It needs a dense solve, so large problems go without."""
+    cones = problem.cones
+    if not cones.semidefinite or not columns.any() or cones.size * columns.sum() > 4e6:
+        return False
+    residual, error = reduced_costs(problem, multipliers, np.zeros(cones.size))
+    return bool((np.abs(residual) > 1e4 * error)[columns].any())
+
+
 def rebalanced(problem: ConicProblem, multipliers: Floats, columns: Bools) -> Floats:
     """Remove the reduced costs of `columns` by the step that is shortest in the multipliers' own metric.
 
     For a matrix Y = R R' that step is R E R', which stays in the cone however thin Y is in some directions.
-    It needs a dense solve, so large problems go without.
     """
     cones = problem.cones
-    if not cones.semidefinite or not columns.any() or cones.size * columns.sum() > 4e6:
+    if not is_unbalanced(problem, multipliers, columns):
         return multipliers
     freedom = np.append(
         np.full(cones.zero, np.abs(multipliers).max()), multipliers[cones.zero : cones.linear]
@@ -103,8 +113,8 @@ def made_exact(problem: ConicProblem, multipliers: Floats, columns: Bools) -> tu
     matrix = matrix @ sparse.diags_array(scale)
     gram = (matrix.T @ matrix).tocsc()
     try:
-        solve = splu(gram, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
-    except RuntimeError:
+        solve = _solver(gram)
+    except (RuntimeError, np.linalg.LinAlgError):
         return None
     none = np.zeros(cones.size)
     residual, error = reduced_costs(problem, multipliers, none)
@@ -123,8 +133,18 @@ def made_exact(problem: ConicProblem, multipliers: Floats, columns: Bools) -> tu
     return multipliers, 3 * length * freedom * touched
 
 
+def _solver(gram: Sparse) -> Callable[[Floats], Floats]:
+    if gram.nnz > gram.shape[0] ** 2 / 25:
+        factor = linalg.cho_factor(gram.toarray(), overwrite_a=True, check_finite=False)
+        return partial(linalg.cho_solve, factor, check_finite=False)
+    from scipy.sparse.linalg import splu
+
+    solve: Callable[[Floats], Floats] = splu(gram, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
+    return solve
+
+
 def _eigenvalue_floor(gram: Sparse, matrix: Sparse, guess: float) -> float:
-    excess = Prover().excess(Symmetric.of(gram.tocsr()), np.full(gram.shape[0], guess))
+    excess = Prover().excess(Symmetric.of(gram.T), np.full(gram.shape[0], guess))
     if excess is None:
         return 0.0
     sizes = abs(matrix).tocsc()

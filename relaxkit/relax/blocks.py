@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -17,12 +18,13 @@ from relaxkit.conic.decompose import Uncovered, decompose
 from relaxkit.conic.planning import Layouts
 from relaxkit.conic.problem import ConicProblem
 from relaxkit.conic.steps import Transformed, unchanged
-from relaxkit.errors import ModelError
+from relaxkit.errors import ModelError, TooLargeError
 from relaxkit.modeling.expression import Expression
 from relaxkit.modeling.program import Program
 from relaxkit.relax.lift import Lift
 from relaxkit.relax.moments import resolve
 
+_WIDEST_SEARCH = 120
 NAMES = ("auto", "full", "chordal", "pairs")
 BlocksArgument: TypeAlias = str | Sequence[Any]
 
@@ -73,7 +75,9 @@ class Blocks:
         cost = backend.clique_cost if backend else None
         return [
             core[clique]
-            for clique in cliques(core.searchsorted(left), core.searchsorted(right), len(core), cost, 120)
+            for clique in cliques(
+                core.searchsorted(left), core.searchsorted(right), len(core), cost, _WIDEST_SEARCH
+            )
         ]
 
     def cover_cliques(self, lift: Lift, problem: ConicProblem) -> bool:
@@ -126,8 +130,10 @@ class Blocks:
                 has_equalities = len(problem.null_vectors) > 0 and lift.order < 200
                 yield form(self, backend) if affordable and not has_equalities else unchanged(problem)
                 is_sparse = entries == terms < min(lift.order**2 / 3, 200 * lift.order)
+                is_sparse &= bool((problem.null_vectors != 0).sum(axis=1).max(initial=0) <= _WIDEST_SEARCH)
                 if affordable and is_sparse and not has_equalities and lift.core.sum() > 24:
-                    yield form(Blocks("chordal"), backend)
+                    with suppress(TooLargeError):
+                        yield form(Blocks("chordal"), backend)
 
         return layouts
 

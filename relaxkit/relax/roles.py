@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from relaxkit.algebra.arrays import Bools, Ints, marked, totals
 from relaxkit.algebra.cones import packing_scale, triangle
@@ -69,6 +68,8 @@ def nonconvex_core(program: Program, seeds: Bools) -> Bools:
     )
     if is_concave_somewhere and not (in_products & ~terms.where(terms.row == 0).coordinates(width)).any():
         return seeds | in_products
+
+    from scipy.sparse.csgraph import connected_components
 
     # A graph on the variables, the functions, and one node for all factors.
     hub = width + terms.count

@@ -57,7 +57,7 @@ class Interior(ConicBackend):
         most, seconds = most_terms(lengths[lengths > 0] / max(1, len(orders)) ** 0.5, widest)
         entries = min(float(lengths[lengths <= most].sum()), widest**2 / 2)
         memory = 32 * unknowns**2 + 16 * entries**2 + 8.0 * widest**2 * (24 + 2 * int((lengths > most).sum()))
-        return Estimate((step + seconds) * (20 if size.scalars or len(size.orders) > 1 else 14), memory)
+        return Estimate((step + seconds) * (12 if size.scalars or len(size.orders) > 1 else 9), memory)
 
 
 def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:

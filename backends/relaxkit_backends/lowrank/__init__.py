@@ -39,12 +39,18 @@ class LowRank(ConicBackend):
         memory = 8.0 * 40 * (64 * order + size.scalars) + 100 * sum(side**2 for side in cones.semidefinite)
         if not size.coupling_rows and not size.scalars and cones.size == cones.linear:
             # Below a few dozen rows, loading Numba would take longer than any other solver does.
-            return Estimate(0.02 if order <= 50 else 2e-5 * order, memory / 10)
+            return Estimate(0.02 if order <= 50 else 2e-5 * order, memory / 10, 2000)
         # It needs hundreds of steps on a lift, and far more on a problem that looks like none.
         unlike = (
             30 * (size.scalars > order) + 30 * (cones.size > cones.linear) + 10 * (cones.zero > 4 * order)
         )
-        unlike += 10 * (size.stored > 100 * cones.size)
+        unlike += 10 * (size.stored > 100 * cones.size and cones.size > order / 5)
+        unlike += 10 * (len(size.lengths) > cones.size + 20)
+        if not unlike and len(size.orders) == 1 and cones.size <= 2 * order and order > 60:
+            # With so few rows it needs no dense preconditioner.
+            work = float(size.lengths.sum())
+            steps = 200 + 4 * min(cones.nonnegative, 300)
+            return Estimate(steps * (5e-5 + 3e-7 * order + 1.5e-9 * work), memory, steps)
         steps, dense = 600 * (1 + unlike + 3 * (len(size.orders) > 1)), min(order, 600)
         step = 1e-4 + 1e-6 * order + 1e-8 * dense**2 + 1e-8 * size.stored + projections
         return Estimate(steps * step, memory, steps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -9,9 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.linalg.blas import dtrsv
-from scipy.sparse.linalg import splu
 
-from relaxkit.conic import Floats, Sparse, row_dots, totals
+from relaxkit.conic import Floats, Sparse, factor_entries, row_dots, totals
 from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
 from relaxkit_backends.lowrank.slack import Slack
 
@@ -33,7 +33,7 @@ class Curvature:
             (state.multipliers != 0) | (np.arange(problem.cones.size) < problem.cones.zero)
         ) & structure.general
         weights = function.penalty / state.denominator * active
-        if structure.is_small:
+        if slack.is_exact:
             on_factor = self._dense(state, slack, weights, thorough=structure.is_ratio or steps >= 400)
         elif (
             (steps or structure.is_ratio) and 20 * active.sum() < structure.order and self._sparse is not None
@@ -111,19 +111,28 @@ class Curvature:
         slopes = np.tile(terms.weight * np.sqrt(weights[terms.row] / 2), 2)[:, None] * U[partners]
         where = (np.tile(position, 2)[:, None] * rank + np.arange(rank)).ravel(), np.repeat(ends, rank)
         jacobian = sparse.csr_array((slopes.ravel(), where), shape=(len(active) * rank, len(U)))
-        return jacobian @ terms.basis(order) if len(U) > order else jacobian
+        if len(U) == order:
+            return jacobian
+        on_factors = np.zeros((jacobian.shape[0], order))
+        on_factors[:, : terms.factors.shape[1]] = jacobian[:, order:] @ terms.factors
+        return jacobian[:, :order] + sparse.csr_array(on_factors)
 
     @cached_property
     def _sparse(self) -> Inverse | None:
-        """A factorisation of the cost, made diagonally dominant. It is what makes meshes converge."""
+        """A factorisation of the cost, made diagonally dominant. Meshes need it; graphs that fill in do not."""
         cost = self._function.structure.cost
         if cost.is_dense or len(self._function.problem.cost) or not 0 < cost.order < 200_000:
             return None
         links = cost.base - sparse.diags_array(cost.base.diagonal())
         sizes = abs(links).sum(axis=1)
         dominant = links + sparse.diags_array(1.0001 * sizes + 1e-6 * sizes.max(initial=0) + (sizes == 0))
-        solve: Inverse = splu(dominant.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
-        return solve
+        most = 1.5 * dominant.nnz * math.log2(cost.order + 1)
+        if cost.order > 1000 and 2 * factor_entries(dominant) > most:
+            return None
+        from scipy.sparse.linalg import splu
+
+        factors = splu(dominant.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        return factors.solve if factors.nnz <= most else None
 
     @cached_property
     def _cost_norms(self) -> Floats:

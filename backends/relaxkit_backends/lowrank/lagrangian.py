@@ -7,14 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from relaxkit.conic import Floats, Quadratics, row_dots
+from relaxkit.conic import Floats, Quadratics, effective_lengths, matrices_of, row_dots
 from relaxkit_backends.lowrank.structure import Structure
 
 
 class RowMap:
-    """The rows' values at V V', and the product with V of their weighted sum."""
+    """The rows' values at V V', and the product with V of their weighted sum. Dense rows are held as matrices."""
 
     def __init__(self, terms: Quadratics, order: int) -> None:
+        is_full = effective_lengths(terms, order) > max(order * order / 8, 200)
+        self._full = is_full.nonzero()[0]
+        if len(self._full):
+            self._matrices = matrices_of(terms.take(self._full).pruned(), order).reshape(-1, order)
+            terms = terms.where(~is_full[terms.row]).pruned()
         self._terms, self._order = terms, order
         span = self._span = order + len(terms.factors)
         left, right = terms.left % span, terms.right % span
@@ -35,12 +40,19 @@ class RowMap:
             (np.tile(terms.weight / 2, 2), (mirrored, np.tile(terms.row, 2))), shape=(size, terms.count)
         )
 
-    def values(self, V: Floats) -> tuple[Floats, Floats]:
-        """The values, and V with the factors' rows appended, for `pull`."""
-        U = self._terms.extended(V)
-        return self._forward @ ((U @ U.T.copy()).ravel() if self._is_dense else self._entries.on_gram(U)), U
+    def values(self, V: Floats) -> Floats:
+        U = self._extended = self._terms.extended(V)
+        values: Floats = self._forward @ (
+            (U @ U.T.copy()).ravel() if self._is_dense else self._entries.on_gram(U)
+        )
+        if len(self._full):
+            self._images = (self._matrices @ V).reshape(len(self._full), -1)
+            values[self._full] = self._images @ V.ravel()
+        return values
 
-    def pull(self, multipliers: Floats, U: Floats) -> Floats:
+    def pull(self, multipliers: Floats) -> Floats:
+        """For the V that `values` was last given."""
+        U = self._extended
         weights = self._backward @ multipliers
         if self._is_dense:
             image = weights.reshape(self._span, self._span) @ U
@@ -50,6 +62,8 @@ class RowMap:
         if self._span > self._order:
             factors = self._terms.factors
             image[: factors.shape[1]] += factors.T @ image[self._order :]
+        if len(self._full):
+            image[: self._order] += (multipliers[self._full] @ self._images).reshape(self._order, -1)
         return np.asarray(image[: self._order])
 
 
@@ -108,7 +122,7 @@ class Lagrangian:
             V = V * stretch
         image = structure.cost @ V
         objective = float(np.vdot(image, V))
-        rows, U = self._map.values(V)
+        rows = self._map.values(V)
         if len(x):
             objective += float(problem.cost @ x)
             rows += problem.matrix @ x
@@ -133,7 +147,7 @@ class Lagrangian:
             image += self.null.T @ force
         if structure.is_ratio:
             multipliers[0] = level / -problem.offset[0]
-        image -= self._map.pull(multipliers, U)
+        image -= self._map.pull(multipliers)
         radial = np.zeros(0)
         if self._has_spheres:
             radial = row_dots(image, V) * structure.on_sphere / self._radius**2

@@ -20,6 +20,7 @@ from relaxkit_backends.lowrank.structure import Structure
 
 _STEPS_PER_UPDATE = 25
 """With a dense preconditioner, which ages quickly. Without one, four times as many."""
+_MOST_PLAIN_STEPS = 800
 _MOST_IDLE = 60
 """The updates in a row that may pass without the error falling."""
 
@@ -39,17 +40,22 @@ def method_of_multipliers(
     widest = max(structure.problem.orders, default=0)
     function, V, x = _started(structure, settings, start)
     curvature, slack = Curvature(function), None
-    batch = _STEPS_PER_UPDATE * (1 if structure.is_small or structure.is_ratio else 4)
+    # A dense preconditioner costs hundreds of plain steps. It is needed for many rows, or once those steps have failed.
+    is_hard = start is not None or widest <= 60 or structure.general.sum() > 2 * structure.order
+    plain_steps = math.inf if not structure.is_small else 0 if is_hard else _MOST_PLAIN_STEPS
     steps, refusals, idle, strictness, share = 0, 0, 0, 0.5, 0.03
     patience = 1
     best, last = math.inf, Errors(math.inf, math.inf, math.inf)
     while True:
         # Multipliers that move before the descent has settled can cycle, so a stall buys it more steps.
         patience = min(8, patience * 2) if idle % 5 == 4 else patience
+        is_dense = steps >= plain_steps
+        batch = _STEPS_PER_UPDATE * (1 if is_dense or structure.is_ratio else 4)
         most = min(batch * patience, (settings.max_iterations or math.inf) - steps)
         with np.errstate(all="ignore"):
             state = function(np.append(V, x))
-            slack = slack or Slack(function, V, function.all_multipliers(state))
+            if slack is None or slack.is_exact != is_dense:
+                slack = Slack(function, V, function.all_multipliers(state), is_dense)
             inverse = curvature.inverse(state, slack, steps)
             state, taken = descend(function, state, inverse, share, int(most), settings.budget)
         steps, V, x = steps + max(taken, 1), state.V, state.scalars
@@ -59,7 +65,7 @@ def method_of_multipliers(
             yield Solution(status, x, function.all_multipliers(state), V)
             return
 
-        slack = Slack(function, V, function.all_multipliers(state))
+        slack = Slack(function, V, function.all_multipliers(state), is_dense)
         solution, errors = _assess(function, state, slack, settings)
         error = errors.primal + errors.dual
         if settings.verbose:
@@ -71,6 +77,7 @@ def method_of_multipliers(
         if error <= strictness or (settings.rough and is_enough):
             yield solution
             strictness, refusals = 0.3 * error, refusals + 1
+            plain_steps = plain_steps if refusals < 2 or not structure.is_small else 0
         best, idle = (error, 0) if error < 0.7 * best else (best, idle + 1)
         limit = settings.budget.exhausted() or (steps == settings.max_iterations and Status.ITERATION_LIMIT)
         if limit or idle > _MOST_IDLE or refusals > 8:
@@ -103,7 +110,8 @@ def _started(
     problem, rng = structure.problem, np.random.default_rng(settings.seed)
     widest = max(problem.orders, default=0)
     if start is None or not start.factor.any():
-        rank = min(widest, settings.options.get("rank", 4 if structure.is_ratio and widest > 30 else 10))
+        usual = 4 if structure.is_ratio and widest > 30 else 10 if structure.on_sphere.sum() < 1000 else 16
+        rank = min(widest, settings.options.get("rank", usual))
         V = rng.standard_normal((structure.order, rank)) / math.sqrt(rank or 1)
         return Lagrangian(structure, rank), V, np.zeros(len(problem.cost))
     scale = float(start.factor[0] @ start.factor[0]) if structure.is_ratio else 1.0

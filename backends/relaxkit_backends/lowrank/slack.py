@@ -9,30 +9,42 @@ import numpy as np
 from relaxkit.conic import Floats, matrix_of
 from relaxkit_backends.lowrank.lagrangian import Lagrangian
 
+_KRYLOV_STEPS = 40
+
 
 class Slack:
-    def __init__(self, function: Lagrangian, V: Floats, multipliers: Floats) -> None:
+    def __init__(self, function: Lagrangian, V: Floats, multipliers: Floats, is_exact: bool) -> None:
         self._cost, self._null, self._V = function.structure.cost, function.null, V
-        self._is_small = function.structure.is_small
+        self.is_exact = is_exact
         rows = function.problem.block_rows
         self._rest = matrix_of(rows.scaled(-multipliers).where(multipliers[rows.row] != 0), len(V))
 
     @cached_property
     def eigenpairs(self) -> tuple[Floats, Floats]:
-        """All of them for a small matrix; for a large one, Ritz pairs from V and a few Krylov steps."""
+        """All of them if `is_exact`, or else the lowest Ritz pairs from V and a Krylov space."""
         V, null = self._V, self._null
-        if self._is_small or not len(V):
+        if self.is_exact or not len(V):
             matrix = self._cost.toarray() + self._rest.toarray()
             if len(null):
                 matrix -= null.T @ (null @ matrix)
                 matrix -= (matrix @ null.T) @ null
             return np.linalg.eigh(matrix)
-        basis = np.hstack([V, np.random.default_rng(0).standard_normal((len(V), 1))])
-        for _ in range(6):
-            basis = np.hstack([basis, self._image(basis[:, -1:])])
-        basis = np.linalg.qr(basis - null.T @ (null @ basis) if len(null) else basis)[0]
+        known = np.vstack([null, V.T]) if len(null) else V.T
+        rows, filled = np.zeros((len(known) + _KRYLOV_STEPS, len(V))), len(known)
+        rows[:filled] = np.linalg.qr(known.T)[0].T
+        # Lanczos away from the span of V, which is where the gradient does not look.
+        vector = np.random.default_rng(0).standard_normal(len(V))
+        while filled < min(len(rows), len(V)):
+            before = np.linalg.norm(vector)
+            for _ in range(2):
+                vector -= (rows[:filled] @ vector) @ rows[:filled]
+            if not (length := np.linalg.norm(vector)) > 1e-10 * before:
+                break
+            rows[filled], filled = vector / length, filled + 1
+            vector = self._image(rows[filled - 1, :, None])[:, 0]
+        basis = np.ascontiguousarray(rows[len(null) : filled].T)
         values, axes = np.linalg.eigh(basis.T @ self._image(basis))
-        return values, basis @ axes
+        return values, basis @ axes[:, :4]
 
     def _image(self, columns: Floats) -> Floats:
         return self._cost @ columns + self._rest @ columns

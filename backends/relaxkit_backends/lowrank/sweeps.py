@@ -100,7 +100,8 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
     rng, order = np.random.default_rng(settings.seed), structure.order
     rows = _Rows(structure, np.float32 if settings.tol >= 1e-5 else np.float64)
     # An ill-conditioned dense cost stalls row updates, and the other method can precondition it.
-    most = _MOST_DENSE_SWEEPS if structure.cost.is_dense and structure.is_small else _MOST_SWEEPS
+    can_stall, last = structure.cost.is_dense and structure.is_small, math.inf
+    most = _MOST_DENSE_SWEEPS if can_stall else _MOST_SWEEPS
     V = rows.feasible(_first_factor(structure, settings, rng))
     # Without bounds on the norms a proof needs more accuracy than the estimate suggests.
     done, strictness, refusals = 0, 0.6 if np.isfinite(structure.norms.bounds[1]).all() else 0.1, 0
@@ -133,6 +134,9 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
             done == settings.max_iterations and Status.ITERATION_LIMIT
         ):
             yield replace(solution, status=limit)
+        if can_stall and settings.has_rival and loss > max(30 * allowed, last / 2):
+            yield replace(solution, status=Status.ITERATION_LIMIT)
+        last = loss
         if done >= most or refusals > 6:
             return solution
         if rows.precision is np.float32 and (refusals > 3 or done > _MOST_SWEEPS / 3):

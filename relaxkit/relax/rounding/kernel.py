@@ -27,6 +27,7 @@ def _walk(g: Ground, w: Walker, movable: Ints, sweep_order: Ints, heats: Floats,
     _sweep(g, w, sweep_order)
     typical = _set_penalties(g, w, movable)
     often, is_plain = len(z) <= 512 or len(values) > 2, len(g.slot_row) + len(g.weights) == 0
+    settled = 1e-13 if len(z) <= 200 else 1e-9
     for number in range(len(heats) + descents):
         heat = typical * heats[number] if number < len(heats) else 0.0
         gained = 0.0
@@ -57,7 +58,7 @@ def _walk(g: Ground, w: Walker, movable: Ints, sweep_order: Ints, heats: Floats,
                 penalties[row] *= 1.3 if penalties[row] < 1e100 else 1.0
             elif heat > 0:
                 penalties[row] *= 0.97
-        if heat == 0 and w.violated[0] == 0 and gained <= 1e-13 * abs(values[0] / max(values[1], 1e-300)):
+        if heat == 0 and w.violated[0] == 0 and gained <= settled * abs(values[0] / max(values[1], 1e-300)):
             break
 
 
