@@ -78,7 +78,8 @@ def solve_conic(
                 return outcomes[-1]
             break
         plan = rival or next(remaining, None)
-    return replace(max(outcomes, key=lambda outcome: outcome.bound), status=outcomes[-1].status)
+    best = max(reversed(outcomes), key=lambda outcome: (outcome.bound, outcome.solution.value is not None))
+    return replace(best, status=outcomes[-1].status)
 
 
 class _Proof:

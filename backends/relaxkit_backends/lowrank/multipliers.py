@@ -21,6 +21,8 @@ from relaxkit_backends.lowrank.structure import Structure
 _STEPS_PER_UPDATE = 25
 """With a dense preconditioner, which ages quickly. Without one, four times as many."""
 _MOST_PLAIN_STEPS = 800
+_DEEP_SEARCH = 2e7
+"""The most numbers in a Krylov basis."""
 _MOST_IDLE = 60
 """The updates in a row that may pass without the error falling."""
 
@@ -43,7 +45,7 @@ def method_of_multipliers(
     # A dense preconditioner costs hundreds of plain steps. It is needed for many rows, or once those steps have failed.
     is_hard = start is not None or widest <= 60 or structure.general.sum() > 2 * structure.order
     plain_steps = math.inf if not structure.is_small else 0 if is_hard else _MOST_PLAIN_STEPS
-    steps, refusals, idle, strictness, share = 0, 0, 0, 0.5, 0.03
+    steps, refusals, idle, strictness, share = 0, 0.0, 0, 0.5, 0.03
     patience = 1
     best, last = math.inf, Errors(math.inf, math.inf, math.inf)
     while True:
@@ -77,6 +79,13 @@ def method_of_multipliers(
         if error <= strictness or (settings.rough and is_enough):
             yield solution
             strictness, refusals = 0.3 * error, refusals + 1
+            if not is_dense:
+                # The proof may have met a negative direction that is too slight for a short search.
+                depth = int(np.clip(_DEEP_SEARCH / len(V), 40, 300))
+                slack = Slack(function, V, function.all_multipliers(state), False, depth)
+                errors = _assess(function, state, slack, settings)[1]
+                if errors.dual > 1:
+                    strictness, refusals, best = 0.5, refusals - 0.5, math.inf
             plain_steps = plain_steps if refusals < 2 or not structure.is_small else 0
         best, idle = (error, 0) if error < 0.7 * best else (best, idle + 1)
         limit = settings.budget.exhausted() or (steps == settings.max_iterations and Status.ITERATION_LIMIT)

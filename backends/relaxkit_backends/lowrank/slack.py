@@ -9,19 +9,19 @@ import numpy as np
 from relaxkit.conic import Floats, matrix_of
 from relaxkit_backends.lowrank.lagrangian import Lagrangian
 
-_KRYLOV_STEPS = 40
-
 
 class Slack:
-    def __init__(self, function: Lagrangian, V: Floats, multipliers: Floats, is_exact: bool) -> None:
+    def __init__(
+        self, function: Lagrangian, V: Floats, multipliers: Floats, is_exact: bool, depth: int = 40
+    ) -> None:
         self._cost, self._null, self._V = function.structure.cost, function.null, V
-        self.is_exact = is_exact
+        self.is_exact, self._depth = is_exact, depth
         rows = function.problem.block_rows
         self._rest = matrix_of(rows.scaled(-multipliers).where(multipliers[rows.row] != 0), len(V))
 
     @cached_property
     def eigenpairs(self) -> tuple[Floats, Floats]:
-        """All of them if `is_exact`, or else the lowest Ritz pairs from V and a Krylov space."""
+        """All of them if `is_exact`, or else the lowest Ritz pairs from V and a Krylov space of that `depth`."""
         V, null = self._V, self._null
         if self.is_exact or not len(V):
             matrix = self._cost.toarray() + self._rest.toarray()
@@ -30,7 +30,7 @@ class Slack:
                 matrix -= (matrix @ null.T) @ null
             return np.linalg.eigh(matrix)
         known = np.vstack([null, V.T]) if len(null) else V.T
-        rows, filled = np.zeros((len(known) + _KRYLOV_STEPS, len(V))), len(known)
+        rows, filled = np.zeros((len(known) + self._depth, len(V))), len(known)
         rows[:filled] = np.linalg.qr(known.T)[0].T
         # Lanczos away from the span of V, which is where the gradient does not look.
         vector = np.random.default_rng(0).standard_normal(len(V))
