@@ -5,12 +5,14 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import relaxkit as rk
 from relaxkit.algebra.cholesky import partial_cholesky
 from relaxkit.algebra.definite import RISK, Prover
 from relaxkit.algebra.ordering import TooMuchFill, elimination_of
 from relaxkit.algebra.symmetric import Symmetric
+from relaxkit.algebra.threads import ONE_THREAD, threads_for
 
 
 def pattern(kind, order, rng):
@@ -102,6 +104,38 @@ def test_the_randomised_test_separates_them_too_and_owns_up_to_its_risk(kind, ra
     assert prover.failure_probability == 0
     assert 0 < prover.excess(matrix, lowest - 1e-3).max() < 1e-8
     assert 0 < prover.failure_probability < 1e-9
+
+
+def test_a_huge_matrix_is_factorised_only_if_a_short_test_does_not_decide(monkeypatch):
+    monkeypatch.setattr("relaxkit.algebra.definite._HUGE", 1000)
+    path = sparse.csr_array(sparse.eye_array(3000, k=1) + sparse.eye_array(3000, k=-1))
+    for margin, risk in ((1e-9, 0), (0.1, RISK)):
+        prover = Prover(seed=0)
+        assert prover.excess(Symmetric.of(path), np.full(3000, -2 - margin)) is not None
+        assert prover.failure_probability == risk
+
+
+def test_a_product_in_parts_is_scipys():
+    rng = np.random.default_rng(0)
+    matrix = sparse.random_array((140_000, 140_000), density=2e-5, rng=rng, format="csr")
+    columns = rng.normal(size=(140_000, 4))
+    with threads_for(0):
+        assert np.abs(Symmetric.of(matrix) @ columns - matrix @ columns).max() < 1e-12
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_large_steps_get_the_threads_that_the_user_allows_and_no_more(limit):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if "scipy_openblas" in pool["filepath"]}
+
+    with threadpool_limits(limit):
+        before = blas_threads()
+        with threads_for(0):
+            assert blas_threads() <= {1}
+            assert ONE_THREAD.available <= limit
+            with ONE_THREAD.lifted():
+                assert blas_threads() == before
+        assert blas_threads() == before
 
 
 def test_a_result_says_when_its_proof_is_randomised(request):

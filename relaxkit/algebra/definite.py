@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from relaxkit.algebra.arrays import EPS, Floats, Sparse
 from relaxkit.algebra.cholesky import partial_cholesky
 from relaxkit.algebra.ordering import Elimination, TooMuchFill, elimination_of
-from relaxkit.algebra.randomised import is_plainly_indefinite, probable_excess
+from relaxkit.algebra.randomised import FEW_STEPS, MOST_STEPS, Verdict, is_plainly_indefinite, randomised_test
 from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM
 
@@ -26,6 +26,7 @@ RISK = 1e-10
 
 _DENSE_UP_TO = 500
 _DEAR_CORE = 3000
+_HUGE = 500_000
 
 
 class Prover:
@@ -54,13 +55,19 @@ class Prover:
             array = matrix.toarray()
             array.flat[:: matrix.order + 1] -= shift
             found = _dense_excess(array, probe)
-        elif (plan := self._plan_for(bordered := _bordered(matrix, shift), matrix.order)) is not None:
-            if matrix.order - plan.edges[-2] > _DEAR_CORE and is_plainly_indefinite(matrix, shift):
-                return None
-            found = _sparse_excess(bordered, matrix.weights, plan, probe)
         else:
-            found = self._at_random(matrix, shift)
+            found = self._for_sparse(matrix, shift, probe)
         return None if found is None or not np.isfinite(found).all() else excess + found
+
+    def _for_sparse(self, matrix: Symmetric, shift: Floats, probe: Floats) -> Floats | None:
+        # At this size even a mesh takes several times longer to factorise than a loose bound takes to test.
+        if matrix.order >= _HUGE and (verdict := self._at_random(matrix, shift, FEW_STEPS)).is_decided:
+            return verdict.excess
+        if (plan := self._plan_for(bordered := _bordered(matrix, shift), matrix.order)) is None:
+            return self._at_random(matrix, shift, MOST_STEPS).excess
+        if matrix.order - plan.edges[-2] > _DEAR_CORE and is_plainly_indefinite(matrix, shift):
+            return None
+        return _sparse_excess(bordered, matrix.weights, plan, probe)
 
     def _plan_for(self, matrix: Sparse, order: int) -> Elimination | None:
         known = self._pattern
@@ -74,15 +81,16 @@ class Prover:
                 self._plan = elimination_of(matrix, np.arange(matrix.shape[0]) >= order)
         return self._plan
 
-    def _at_random(self, matrix: Symmetric, shift: Floats) -> Floats | None:
+    def _at_random(self, matrix: Symmetric, shift: Floats, steps: int) -> Verdict:
         if self._seed is None:
-            return None
+            return Verdict(is_decided=False)
         # Each test has a stream of its own, apart from the solver's, and their risks add up to less than RISK.
         self._draws += 1
         rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(self._draws,)))
-        found = probable_excess(matrix, shift, rng, RISK / (self._draws * (self._draws + 1)))
-        self.failure_probability = self.failure_probability if found is None else RISK
-        return found
+        verdict = randomised_test(matrix, shift, rng, RISK / (self._draws * (self._draws + 1)), steps)
+        if verdict.excess is not None:
+            self.failure_probability = RISK
+        return verdict
 
 
 def _dense_excess(array: Floats, probe: Floats) -> Floats | None:

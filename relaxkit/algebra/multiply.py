@@ -12,7 +12,7 @@ from relaxkit.algebra.lanes import LOOKAHEAD, load, prefetch, store
 from relaxkit.algebra.threads import side_by_side
 
 _LARGE = 2**21
-_ROWS_PER_PART = 2**16
+_ROWS_PER_PART = 2**17
 
 
 def sparse_product(matrix: Sparse, columns: Floats) -> Floats:

@@ -9,6 +9,7 @@ either there is no such v, or `v @ G` was as small. That is a Gaussian vector, w
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,13 +18,19 @@ from scipy.linalg.blas import daxpy, ddot, dscal
 from relaxkit.algebra.arrays import EPS, Floats
 from relaxkit.algebra.symmetric import Symmetric
 
-_FEW_STEPS, _MOST_STEPS = 500, 20_000
+FEW_STEPS, MOST_STEPS = 500, 20_000
+
+
+class Verdict(NamedTuple):
+    is_decided: bool
+    excess: Floats | None = None
+    """A tiny e such that `matrix - diag(shift) + diag(e)` is semidefinite, if the matrix passed."""
 
 
 def is_plainly_indefinite(matrix: Symmetric, shift: Floats) -> bool:
     """Whether a few steps meet a negative direction of `matrix - diag(shift)`. It proves nothing, and saves time."""
     start = np.random.default_rng(0).standard_normal((matrix.order, 1))
-    return _converges(_on_unit_diagonal(matrix, shift), start, 1e-3, 0.0, _FEW_STEPS) is False
+    return _converges(_on_unit_diagonal(matrix, shift), start, 1e-3, 0.0, FEW_STEPS) is False
 
 
 def _on_unit_diagonal(matrix: Symmetric, shift: Floats) -> Symmetric:
@@ -33,8 +40,10 @@ def _on_unit_diagonal(matrix: Symmetric, shift: Floats) -> Symmetric:
     return Symmetric(base, matrix.vectors * scale, matrix.weights)
 
 
-def probable_excess(matrix: Symmetric, shift: Floats, rng: np.random.Generator, risk: float) -> Floats | None:
-    """A tiny e such that `matrix - diag(shift) + diag(e)` is semidefinite, or None. It is wrong with chance `risk`."""
+def randomised_test(
+    matrix: Symmetric, shift: Floats, rng: np.random.Generator, risk: float, steps: int
+) -> Verdict:
+    """The chance that it gives an excess which does not hold is below `risk`."""
     scaled, order = _on_unit_diagonal(matrix, shift), matrix.order
     base, lengths = scaled.base, np.diff(scaled.base.indptr)
     # Bounds on the norms of the absolute values, and on the error of a product with a unit vector.
@@ -44,9 +53,10 @@ def probable_excess(matrix: Symmetric, shift: Floats, rng: np.random.Generator, 
     per_product = math.sqrt(per_row.max() * ((lengths + 8) @ sizes).max()) + (order + 8) * low_rank
     # In four dimensions a Gaussian vector is shorter than t with a probability below t**4 / 8.
     start, goal = rng.standard_normal((order, 4)), (8 * risk) ** 0.25
-    if not _converges(scaled, start, goal, EPS * per_product, _MOST_STEPS):
-        return None
-    return 4 * EPS * size * (matrix.diagonal() - shift)
+    is_definite = _converges(scaled, start, goal, EPS * per_product, steps)
+    return Verdict(
+        is_definite is not None, 4 * EPS * size * (matrix.diagonal() - shift) if is_definite else None
+    )
 
 
 def _converges(

@@ -193,7 +193,7 @@ def _attempts(
         [_without_variables(problem)] if is_empty else plan.backend.attempts(problem, settings, start)
     ):
         parts = (solution.scalars, solution.multipliers, solution.factor)
-        if not all(np.isfinite(part).all() and np.abs(part).max(initial=0) < 1e100 for part in parts):
+        if not all(part.min(initial=0) > -1e100 and part.max(initial=0) < 1e100 for part in parts):
             status = solution.status if solution.status in LIMITS else Status.INACCURATE
             solution = Solution(
                 status, np.zeros_like(parts[0]), np.zeros_like(parts[1]), np.zeros_like(parts[2])

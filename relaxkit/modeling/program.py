@@ -146,7 +146,7 @@ class Program:
 
 def _exact_sum(function: Quadratics, z: Floats) -> float:
     u = function.extended(z)
-    return math.fsum((function.weight * u[function.left] * u[function.right]).tolist())
+    return math.fsum((function.weight * u[function.left] * u[function.right]).data)
 
 
 def canonical(functions: Quadratics, merge: bool = False) -> Quadratics:

@@ -20,7 +20,7 @@ def max_cut(A: Any) -> rk.Model:
     L = sparse.diags_array(A.sum(axis=1)) - A
     m = rk.Model()
     y = m.spin(A.shape[0], name="y")
-    m.maximize(y @ L @ y / 4)
+    m.maximize(y @ (L @ y) / 4)
     return m
 
 

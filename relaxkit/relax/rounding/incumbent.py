@@ -120,7 +120,7 @@ class Incumbent:
         is_constrained = bool(landscape.rows.count) or landscape.program.denominator is not None
         passes = int(np.clip(4 * size, 10, 300 if is_constrained and size <= 1000 else 100))
         per_pass = size + len(landscape.arrays.link_slot) // 10
-        passes = min(passes, max(30, 300_000 // (per_pass - size + 1)))
+        passes = min(passes, max(30, min(300_000 // (per_pass - size + 1), 30_000_000 // size)))
         runs = int(
             np.clip(
                 (300_000 if size <= 400 else 200_000) // (per_pass * passes),
