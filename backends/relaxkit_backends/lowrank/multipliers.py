@@ -23,6 +23,8 @@ _STEPS_PER_UPDATE = 25
 _MOST_PLAIN_STEPS = 800
 _DEEP_SEARCH = 2e7
 """The most numbers in a Krylov basis."""
+_LEAST_FIRST_PENALTY = 0.03
+"""Short rounds between cuts end before the descent settles, and each would lower the penalty further."""
 _MOST_IDLE = 60
 """The updates in a row that may pass without the error falling."""
 
@@ -102,7 +104,7 @@ def method_of_multipliers(
             idle % 4 == 3 and errors.primal > max(strictness, 0.3 * errors.dual) and errors.violation > 0.03
         ):
             function.penalty = min(2 * function.penalty, 1e9)
-        elif errors.dual > 10 * aim:
+        elif errors.dual > 10 * aim and errors.violation < 0.1:
             function.penalty = max(function.penalty / 1.5, 1e-4)
         last, share = errors, 3e-5 if errors.primal < 0.7 * strictness < errors.dual else 0.03
 
@@ -131,7 +133,10 @@ def _started(
     fresh = rng.standard_normal((len(left), min(2, widest - kept))) * 1e-2 * second / math.sqrt(len(left))
     V = np.hstack([left[:, :kept] * sizes[:kept], fresh])
     function = Lagrangian(structure, V.shape[1])
-    function.multipliers, function.penalty = start.multipliers * structure.general, start.penalty or 1.0
+    function.multipliers, function.penalty = (
+        start.multipliers * structure.general,
+        max(start.penalty or 1.0, _LEAST_FIRST_PENALTY),
+    )
     return function, V, start.scalars / scale
 
 
