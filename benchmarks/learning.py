@@ -143,6 +143,7 @@ def generated(options):
 def speed(options):
     """A default fit, in inversions of a kernel matrix of its size."""
     header("Set", "Seconds", "Inversions")
+    S3VMClassifier().fit(*load_ssl_book("USPS")[:2])  # Loads Numba.
     for name in options.sets or SSL_BOOK:
         X, y, _ = load_ssl_book(name)
         seconds = timed(partial(S3VMClassifier().fit, X, y))
