@@ -86,7 +86,8 @@ class BlockRows:
             images = X @ halves.reshape(-1, order, order)
             _add_at(schur, rows, full, images.reshape(len(rows), -1) @ self._matrices.T)
             if len(thin):
-                mixed = np.array([self._thin_values(image + image.T) for image in images]) / 2
+                entries = self._extended(images + images.mT)[:, self._left, self._right] / 2
+                mixed = entries * self._terms.weight if self._sums is None else (self._sums @ entries.T).T
                 _add_at(schur, rows, thin, mixed)
                 _add_at(schur, thin, rows, mixed.T)
 
@@ -94,7 +95,7 @@ class BlockRows:
         if not len(self._factors):
             return matrix
         side = self._factors @ matrix
-        return np.vstack([np.hstack([matrix, side.T]), np.hstack([side, side @ self._factors.T])])
+        return np.block([[matrix, side.mT], [side, side @ self._factors.T]])
 
     def _thin_values(self, matrix: Floats) -> Floats:
         values = self._extended(matrix).take(self._keys) * self._terms.weight

@@ -44,6 +44,9 @@ class Clarabel(ConicBackend):
         status = statuses.get(str(found.status)) or settings.budget.exhausted() or Status.INACCURATE
         return solution_from(problem, status, found.x, found.z)
 
+    def clique_cost(self, order: int) -> float:
+        return float(order + 1) ** 4
+
     def estimate(self, size: Size) -> Estimate:
         orders = np.array(size.cones.semidefinite, dtype=np.float64)
         packed = orders * (orders + 1) / 2

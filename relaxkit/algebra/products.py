@@ -12,7 +12,7 @@ from relaxkit.algebra.quadratics import NO_FACTORS, Quadratics, add
 from relaxkit.control import require_memory
 
 _BYTES_PER_TERM = 80
-_LONG_STAR = 24
+_LONG_STAR = 40
 _DENSE_FROM = 2**12
 """Below this many entries, a dense matrix is handled faster as a list of terms."""
 
