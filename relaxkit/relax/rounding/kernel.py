@@ -30,6 +30,8 @@ def _walk(g: Ground, w: Walker, movable: Ints, sweep_order: Ints, heats: Floats,
     settled = 1e-13 if len(z) <= 200 else 1e-9
     for number in range(len(heats) + descents):
         heat = typical * heats[number] if number < len(heats) else 0.0
+        # A long descent is in a narrow valley, where over-relaxation helps. Only a plain pass can tell that it is over.
+        stretch = 1.8 if number >= len(heats) + 4 and number % 8 and len(g.slot_row) == 0 else 1.0
         gained = 0.0
         for j in movable:
             start, limit = z[j], heat * _EXPONENTIAL[int(moves.uniform(w) * len(_EXPONENTIAL))]
@@ -39,7 +41,7 @@ def _walk(g: Ground, w: Walker, movable: Ints, sweep_order: Ints, heats: Floats,
                 change, penalty = (to - start) * (w.cost_slope[j] + (to - start) * g.cost_curvature[j]), 0.0
             else:
                 jump = not g.two_valued[j] and (heat > 0 or w.violated[0] > 0) and moves.uniform(w) < 0.5
-                to = moves.proposal(g, w, j, jump)
+                to = moves.proposal(g, w, j, jump, stretch)
                 if to == start:
                     continue
                 change, penalty = moves.trial(g, w, j, to - start)
@@ -58,7 +60,12 @@ def _walk(g: Ground, w: Walker, movable: Ints, sweep_order: Ints, heats: Floats,
                 penalties[row] *= 1.3 if penalties[row] < 1e100 else 1.0
             elif heat > 0:
                 penalties[row] *= 0.97
-        if heat == 0 and w.violated[0] == 0 and gained <= settled * abs(values[0] / max(values[1], 1e-300)):
+        if (
+            heat == 0
+            and stretch == 1
+            and w.violated[0] == 0
+            and gained <= settled * abs(values[0] / max(values[1], 1e-300))
+        ):
             break
 
 
@@ -78,7 +85,7 @@ def _set_penalties(g: Ground, w: Walker, movable: Ints) -> float:
     """Make a typical step cost as much in each row as in the objective, and return that cost."""
     typical, counted = 0.0, 0
     for j in movable:
-        step = moves.proposal(g, w, j, True) - w.z[j]
+        step = moves.proposal(g, w, j, True, 1.0) - w.z[j]
         change = abs(moves.trial(g, w, j, step)[0])
         if 0 < change < 1e300:
             typical, counted = typical + change, counted + 1
@@ -98,7 +105,7 @@ def _follow(g: Ground, w: Walker, j: int, start: float, least: float) -> float:
         row = g.slot_row[g.slot_ptr[j] + int(moves.uniform(w) * (g.slot_ptr[j + 1] - g.slot_ptr[j]))]
         k = g.members[g.member_ptr[row] + int(moves.uniform(w) * (g.member_ptr[row + 1] - g.member_ptr[row]))]
         if k != j and k > 0:
-            to = moves.proposal(g, w, k, True)
+            to = moves.proposal(g, w, k, True, 1.0)
             change, penalty = moves.trial(g, w, k, to - w.z[k])
             if change + penalty < least:
                 partner, partner_to, least = k, to, change + penalty

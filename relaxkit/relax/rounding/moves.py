@@ -123,8 +123,11 @@ def remember(w: Walker) -> None:
             w.best[k] = w.z[k]
 
 
-def proposal(g: Ground, w: Walker, j: int, jump: bool) -> Any:
-    """The best other value along the variable or, with `jump`, one beyond the nearest barrier."""
+def proposal(g: Ground, w: Walker, j: int, jump: bool, stretch: float) -> Any:
+    """The best other value along the variable or, with `jump`, one beyond the nearest barrier.
+
+    A `stretch` above 1 goes past the bottom of a convex valley.
+    """
     domain, values = g.domain, w.values
     x, low, high = w.z[j], domain[j, 0], domain[j, 1]
     if g.two_valued[j]:
@@ -137,7 +140,7 @@ def proposal(g: Ground, w: Walker, j: int, jump: bool) -> Any:
         curvature -= ratio * g.slot_curvature[first]
         first += 1
     if curvature > 0:
-        to = x - rate / (2 * curvature)
+        to = x - stretch * rate / (2 * curvature)
     elif math.isinf(high - low):
         to = low if rate > 0 else high
     else:
