@@ -33,7 +33,7 @@ class Incumbent:
         self._rng = np.random.default_rng(settings.seed)
         self.point: Floats | None = None
         self.cost = math.inf
-        self._evaluations, self._has_walked = 0, False
+        self._evaluations, self._polishes, self._has_walked = 0, 0, False
 
     @cached_property
     def _landscape(self) -> Landscape:
@@ -196,7 +196,11 @@ class Incumbent:
 
     def _polished(self, z: Floats, ceiling: float = math.inf) -> tuple[float, Floats]:
         problem = Subproblem(self._landscape, z, self._landscape.continuous)
-        x = problem.optimised(self._settings.budget, ceiling)
+        if ceiling < math.inf:
+            ceiling -= min(1e-6, self._settings.tol / 10) * abs(ceiling)
+        # Soft penalties can lead every start into one valley, so some starts are held close to where they are.
+        self._polishes += 1
+        x = problem.optimised(self._settings.budget, ceiling, is_firm=self._polishes % 3 == 0)
         self._evaluations += problem.evaluations
         return (math.inf, z) if x is None else (self.offer(z := problem.point(x)), z)
 
@@ -216,7 +220,8 @@ class Incumbent:
                 seen.add(key)
                 found = self._polished(z, best[0])
                 best, idle = (found, 0) if found[0] < best[0] else (best, idle + 1)
-            most_idle = 2 if relative_gap(self.cost, bound) < 0.02 else min(2 + size // 3, 12)
+            gap = relative_gap(self.cost, bound)
+            most_idle = 2 if gap < 0.02 else min(2 + size // 3, 12) if gap < 0.25 else 20
             if is_spent(400) or (idle >= most_idle and self.point is not None):
                 break
         # Sending one variable across its hole pays only once the others have followed it.

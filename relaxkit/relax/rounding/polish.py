@@ -78,11 +78,16 @@ class Subproblem:
         w = np.append(1, x)
         return self.rows.at(w) if self._forms is None else self._forms.slopes(w)[2:] @ w
 
-    def optimised(self, budget: Budget, ceiling: float = np.inf) -> Floats | None:
+    def optimised(self, budget: Budget, ceiling: float = np.inf, is_firm: bool = False) -> Floats | None:
         """By the method of multipliers. None once it is clear that the cost will not fall below `ceiling`."""
         newton = self._forms and Newton(self._forms, self.cones.zero, self.lower, self.upper)
         # A soft first penalty lets the point cross to a better valley, at the price of more rounds.
-        x, multipliers, penalty, last = self.start, np.zeros(self.cones.size), 0.5 if newton else 30.0, np.inf
+        x, multipliers, penalty, last = (
+            self.start,
+            np.zeros(self.cones.size),
+            0.5 if newton and not is_firm else 30.0,
+            np.inf,
+        )
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             for _ in range(16 if newton else 12):
@@ -90,7 +95,7 @@ class Subproblem:
                 if newton:
                     x, least = newton.minimised(x, multipliers, penalty, max(accuracy, 1e-14))
                     self.evaluations = newton.steps
-                    if least * self._cost_unit > ceiling - 1e-6 * abs(ceiling):
+                    if least * self._cost_unit > ceiling:
                         return None
                 else:
                     x = self._by_gradients(x, multipliers, penalty)
