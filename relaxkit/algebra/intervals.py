@@ -34,17 +34,21 @@ def term_ranges(functions: Quadratics, lower: Floats, upper: Floats) -> tuple[Fl
             sizes @ ~finite > 0, np.inf, sizes @ np.where(finite, reach, 0) * (1 + len(reach) * EPS)
         )
         lower, upper = np.append(lower, -reach), np.append(upper, reach)
-    ends, left, right = np.array([lower, upper]), functions.left, functions.right
-    corners = _times(ends[:, None, left], ends[None, :, right])
-    low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+    left, right, weight = functions.left, functions.right, functions.weight
+    corners = _times(
+        np.array([lower, lower, upper, upper]).take(left, 1), np.array([lower, upper] * 2).take(right, 1)
+    )
     squares = np.maximum(np.maximum(lower, -upper), 0)[left] ** 2
-    products = _times(functions.weight, np.array([np.where(left == right, squares, low), high]))
-    return products.min(axis=0), products.max(axis=0)
+    low, high = np.where(left == right, squares, np.minimum.reduce(corners)), np.maximum.reduce(corners)
+    low, high = _times(weight, low), _times(weight, high)
+    return np.minimum(low, high), np.maximum(low, high)
 
 
 def _times(first: Floats, second: Floats) -> Floats:
+    """With zero times infinity taken as zero."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.where((first == 0) | (second == 0), 0.0, first * second)
+        product = first * second
+    return np.where((first == 0) | (second == 0), 0.0, product) if np.isnan(product).any() else product
 
 
 def least_value(function: Quadratics, lower: Floats, upper: Floats, two_valued: Bools) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, ranges, row_dots, totals
+from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, ranges, row_dots, starts_of, totals
 
 NO_FACTORS: Floats = np.zeros((0, 0))
 
@@ -102,8 +102,12 @@ class Quadratics:
 
     def take(self, rows: Ints) -> Quadratics:
         """The functions at these positions, in this order."""
-        starts = self.row.searchsorted(rows)
-        lengths = self.row.searchsorted(rows, "right") - starts
+        if 16 * len(rows) > len(self.row) + self.count:
+            lengths = self.lengths
+            starts, lengths = starts_of(lengths)[rows], lengths[rows]
+        else:
+            starts = self.row.searchsorted(rows)
+            lengths = self.row.searchsorted(rows, "right") - starts
         terms = ranges(starts, lengths)
         row = np.repeat(np.arange(len(rows)), lengths)
         return Quadratics(

@@ -174,7 +174,7 @@ class _Domains:
         variable = parts.variable[convex]
         self.holes[:, variable] = roots(parts.square[convex], parts.slope[convex], parts.rest[convex])
         # One hole per variable is kept, so the rows of a variable with several stay ordinary constraints.
-        if len(np.unique(variable)) < len(variable):
+        if np.bincount(variable).max(initial=0) > 1:
             self.single_rows[:] = False
 
     def _adopt(self, lower: Floats, upper: Floats) -> None:
@@ -189,5 +189,5 @@ class _Domains:
         lower = np.where(touching, np.clip(upper, self.lower, self.upper), lower)
         upper = np.where(touching, lower, upper)
         frozen = self.keep & (lower == upper)
-        self.lower[:] = np.where(frozen, np.nextafter(lower, -np.inf), lower)
-        self.upper[:] = np.where(frozen, np.nextafter(upper, np.inf), upper)
+        self.lower[:], self.upper[:] = lower, upper
+        self.lower[frozen], self.upper[frozen] = np.nextafter(lower[frozen], [[-np.inf], [np.inf]])

@@ -33,7 +33,7 @@ def matrix_variables(program: Program) -> dict[int, Ints]:
         if (
             np.array_equal(program.rows.row[first:last], np.arange(start, start + size))
             and not taken[entries].any()
-            and len(np.unique(entries)) == size
+            and marked(entries, program.width).sum() == size
             and np.allclose(
                 program.rows.weight[first:last], packing_scale(*triangle(order)), rtol=1e-15, atol=0
             )

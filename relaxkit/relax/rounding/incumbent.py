@@ -14,6 +14,7 @@ from relaxkit.control import Settings
 from relaxkit.relax.presolve import Reduced
 from relaxkit.relax.result import relative_gap
 from relaxkit.relax.rounding.candidates import Candidates
+from relaxkit.relax.rounding.effort import effort_for, interpreted_steps
 from relaxkit.relax.rounding.kernel import walk
 from relaxkit.relax.rounding.landscape import Landscape
 from relaxkit.relax.rounding.moves import Walker
@@ -116,34 +117,18 @@ class Incumbent:
         if (landscape.needs_polish and is_stuck and not landscape.has_jumps) or landscape.arrays is None:
             self.offer(points[0])
             return []
-        size = int(landscape.movable.sum())
-        is_constrained = bool(landscape.rows.count) or landscape.program.denominator is not None
-        passes = int(np.clip(4 * size, 10, 300 if is_constrained and size <= 1000 else 100))
-        per_pass = size + len(landscape.arrays.link_slot) // 10
-        passes = min(passes, max(30, min(300_000 // (per_pass - size + 1), 30_000_000 // size)))
-        runs = int(
-            np.clip(
-                (300_000 if size <= 400 else 200_000) // (per_pass * passes),
-                1,
-                3 + size // (2 if is_constrained else 5),
-            )
-        )
-        if size <= 12 and not is_constrained:
-            passes, runs = 4, 2  # The hyperplanes have already tried a good share of so few corners.
+        size, (runs, passes) = int(landscape.movable.sum()), effort_for(landscape)
         # Later rounds of a cut loop start close to where the first one did, and get less.
         if self._has_walked and self.point is not None:
             runs = 1 + runs // 5
         self._has_walked = True
-        if landscape.continuous.any() and landscape.cost.is_dense:
-            passes = min(passes, max(8, 4_000_000 // size**2))
         starts = [(points[run % len(points)], _NO_SWEEP, passes) for run in range(runs)]
-        if is_constrained and len(flippable := landscape.two_valued.nonzero()[0]):
+        if landscape.is_constrained and len(flippable := landscape.two_valued.nonzero()[0]):
             lowest = np.where(landscape.two_valued, landscape.lower, points[0])
             orders = [
                 flippable[np.argsort(-scores[flippable], kind="stable")] for scores in candidates.scores()
             ]
             starts = [(lowest, order[::way].copy(), 0) for order in orders for way in (1, -1)] + starts
-        kernel = walk.for_work(sum(size * (count + 5) * (8 + size // 3) for _, _, count in starts))
         ends: list[tuple[float, Floats]] = []
         repeats, least = 0, math.inf
         for number, (start, order, count) in enumerate(starts):
@@ -155,6 +140,8 @@ class Incumbent:
             ):
                 start = best[1]
             heat = (0.3, 0.15, 0.45)[(number + runs - len(starts)) % 3]
+            # A toy mostly stops after a few runs, before Numba is worth loading; a larger model needs it at once.
+            kernel = walk.for_work(interpreted_steps(size, count) if size <= 40 else math.inf)
             ends.append(self._walk(start, order, heat * (0.04 / heat) ** np.linspace(0, 1, count), kernel))
             cost = ends[-1][0]
             if count:

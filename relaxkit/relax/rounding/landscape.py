@@ -51,6 +51,7 @@ class Landscape:
         self.is_equality: Bools = self.coupling < program.cones.zero
         self.has_hole &= ~holed_integers
         self.continuous = self.movable & ~program.discrete
+        self.is_constrained = bool(self.rows.count) or program.denominator is not None
         self.has_jumps = bool((self.movable & (program.discrete | self.has_hole)).any())
         constrained = self.rows.coordinates(program.width) | bool(program.cones.semidefinite)
         self.needs_polish = bool((self.continuous & constrained).any())

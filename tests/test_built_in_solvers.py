@@ -1,0 +1,134 @@
+"""The paths of the built-in solvers that small models do not reach."""
+
+import subprocess
+import sys
+from importlib import import_module
+
+import numba
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+
+import relaxkit as rk
+from relaxkit.algebra import lanes
+from relaxkit_backends._schur import BlockRows
+
+
+def laplacian(n, seed):
+    A = sparse.random_array((n, n), density=4 / n, rng=seed)
+    return sparse.diags_array((A + A.T).sum(axis=1)) - A - A.T
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_of_every_kind_give_numpys_schur_complement(seed):
+    rng, n = np.random.default_rng(seed), 70
+    x, (P, B) = rk.Model().continuous(n - 1), rng.normal(size=(2, n - 1, n - 1))
+    i, j = rng.integers(n - 1, size=(2, 30))
+    kinds = [
+        x[i] * x[j] - x[j],
+        x @ P @ x,
+        x[5] * (B[0] @ x),
+        (B[1] @ x) ** 2,
+        B[2] @ x,
+        x[:9] ** 2,
+        0 * x[0],
+    ]
+    functions = rk.concatenate([kinds[k] for k in rng.permutation(len(kinds))[: 4 + seed]]).functions
+    basis = np.vstack([np.eye(n), np.pad(functions.factors, ((0, 0), (0, n - functions.factors.shape[1])))])
+    matrices = np.zeros((functions.count, n, n))
+    for row, left, right, weight in zip(
+        functions.row, functions.left, functions.right, functions.weight, strict=True
+    ):
+        matrices[row] += (
+            weight * (np.outer(basis[left], basis[right]) + np.outer(basis[right], basis[left])) / 2
+        )
+    X, Z = (root @ root.T for root in rng.normal(size=(2, n, n)))
+    rows, y = BlockRows(functions, n), rng.normal(size=functions.count)
+    values, schur = np.zeros(len(y)), np.zeros((len(y), len(y)))
+    rows.add_values(values, X)
+    rows.add_schur(schur, X, Z)
+    np.testing.assert_allclose(values, np.einsum("kij,ij->k", matrices, X), atol=1e-8)
+    np.testing.assert_allclose(rows.combination(y), np.einsum("k,kij->ij", y, matrices), atol=1e-10)
+    expected = np.einsum("kij,lji->kl", matrices @ X, matrices @ Z)
+    np.testing.assert_allclose(schur, expected, atol=1e-12 * np.abs(expected).max())
+
+
+def hinge(rng):
+    X = rng.normal(size=(45, 3))
+    K = np.exp(-((X[:, None] - X) ** 2).sum(axis=2))
+    return rk.models.s3vm(K, np.sign(X[:, 0]) * (np.arange(45) < 10), loss="hinge")
+
+
+def ellipsoids(rng):
+    m, roots = rk.Model(), rng.normal(size=(3, 70, 70))
+    x = m.continuous(70)
+    m.add([x @ (root @ root.T + np.eye(70)) @ x <= 1 for root in roots])
+    m.minimize(x @ rng.normal(size=(70, 70)) @ x + rng.normal(size=70) @ x)
+    return m
+
+
+@pytest.mark.parametrize("build", [hinge, ellipsoids])
+def test_they_agree_with_cvxopt_on_dense_rows(build):
+    relaxation = build(np.random.default_rng(0)).relax()
+    expected = relaxation.solve("cvxopt", rounding=False).relaxation_value
+    for solver in ("interior", "lowrank"):
+        result = relaxation.solve(solver, rounding=False)
+        assert result.status == "solved"
+        assert expected - 1e-4 * abs(expected) <= result.bound <= expected + 1e-7 * abs(expected)
+
+
+def test_a_large_bisection_gets_the_columns_that_it_needs():
+    m = rk.Model()
+    y = m.spin(700)
+    m.add(y.sum() == 0)
+    m.minimize(y @ laplacian(700, 0) @ y)
+    result = m.relax().solve("lowrank", options={"rank": 4})
+    assert result.status == "solved"
+    assert result.rank > 4
+    assert result[y].sum() == 0
+
+
+def test_auto_hands_an_ill_conditioned_kernel_on():
+    X = np.random.default_rng(0).normal(size=(150, 2))
+    K = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) * 8)
+    result = rk.models.diagonal_dominance(K).solve()
+    assert (result.solver, result.status) == ("interior", "optimal")
+    assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_polished_point_is_one_that_scipy_cannot_improve(seed):
+    rng, m = np.random.default_rng(seed), rk.Model()
+    (Q, P), a, x = rng.normal(size=(2, 8, 8)), rng.normal(size=8), m.continuous(8, lower=-1, upper=1)
+    m.add([x @ P @ x <= 0.5, a @ x == 0.3])
+    m.minimize(x @ Q @ x)
+    result = m.relax().solve(tol=1e-6)
+    rows = [{"type": "ineq", "fun": lambda v: 0.5 - v @ P @ v}, {"type": "eq", "fun": lambda v: a @ v - 0.3}]
+    found = optimize.minimize(lambda v: v @ Q @ v, result[x], bounds=[(-1, 1)] * 8, constraints=rows)
+    assert result.objective <= found.fun + 1e-5 * abs(found.fun)
+
+
+def _combine(matrix, each):
+    first, second = lanes.load(matrix, 0, each), lanes.load(matrix, 1, each)
+    lanes.prefetch(matrix, 2, each)
+    lanes.store(matrix, 2, 2.5 * first - second + first)
+    return lanes.inner(first, second)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(np.float32, 32), (np.float64, 4)])
+def test_compiled_lanes_compute_what_numpy_does(dtype, width):
+    matrix = np.random.default_rng(0).normal(size=(3, width)).astype(dtype)
+    changed = lanes.aligned(matrix, dtype)
+    import_module("relaxkit.algebra.lanes_compiled")
+    assert numba.njit(_combine)(changed, (0,) * width) == pytest.approx(matrix[0] @ matrix[1], rel=1e-5)
+    np.testing.assert_allclose(changed, [*matrix[:2], 3.5 * matrix[0] - matrix[1]], atol=1e-5)
+
+
+def test_a_toy_does_not_load_numba():
+    script = (
+        "import sys, networkx, relaxkit as rk;"
+        "A = networkx.to_numpy_array(networkx.karate_club_graph());"
+        "rk.models.normalized_cut(A).relax().solve();"
+        "print('numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
