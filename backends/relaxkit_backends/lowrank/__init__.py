@@ -50,7 +50,7 @@ class LowRank(ConicBackend):
             # With so few rows it needs no dense preconditioner.
             work = float(size.lengths.sum())
             steps = 200 + 4 * min(cones.nonnegative, 300) + size.coupling_rows
-            return Estimate(steps * (5e-5 + 3e-7 * order + 1.5e-9 * work), memory, steps)
+            return Estimate(steps * (7e-5 + 3e-7 * order + 1.5e-9 * work), memory, steps)
         steps, dense = 600 * (1 + unlike + 3 * (len(size.orders) > 1)), min(order, 600)
         step = 1e-4 + 1e-6 * order + 1e-8 * dense**2 + 1e-8 * size.stored + projections
         return Estimate(steps * step, memory, steps)
