@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 
 import relaxkit as rk
 from relaxkit.algebra.arrays import Bools, Floats, Ints
+from relaxkit.algebra.threads import threads_for
 from relaxkit.estimators.kernels import Function, Graph, Kernel, Linear, centre
 from relaxkit.estimators.scaling import dense
 from relaxkit.estimators.selection import MOST_DENSE, MOST_DENSIFIED, spread
@@ -109,7 +110,8 @@ class MatrixForm(Form):
         else:
             K, v = self.matrix(), values("v")
             K[np.diag_indices(len(K))] += 1 / (2 * problem.C)
-            weights = linalg.cho_solve(linalg.cho_factor(K.T, overwrite_a=True), v - problem.intercept)
+            with threads_for(K.size):
+                weights = linalg.cho_solve(linalg.cho_factor(K.T, overwrite_a=True), v - problem.intercept)
             scores = v - weights / (2 * problem.C)
         offset = problem.intercept + self.constant * weights.sum()
         if self._centred_on is not None:

@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from relaxkit.algebra.arrays import Floats, Ints
-from relaxkit.algebra.threads import threads_for
+from relaxkit.algebra.threads import ONE_THREAD
 from relaxkit.estimators.forms import Form, MatrixForm, Problem, form_of
 from relaxkit.estimators.kernels import NAMED, Gaussian, Kernel, Pairwise, Precomputed
 from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest
@@ -108,7 +108,8 @@ class S3VMClassifier(TransductiveClassifier):
         self._scaler = (
             Scaler(X, self.scale, self.fit_intercept or self.kernel != "linear") if is_named else None
         )
-        with threads_for(len(codes) ** 2):
+        # Most steps work on small matrices, however many the rows. The large ones ask for threads themselves.
+        with ONE_THREAD:
             kernel = self._kernel(self._scaled(X), one_against_rest(codes), session)
             form, problems = self._problems(kernel, codes)
             transduction = Transduction(form, session, self.relaxation, self.cuts, self.rounding)
