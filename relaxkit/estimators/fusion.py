@@ -59,6 +59,10 @@ class Fusion:
             if result.relaxation_value is None:
                 break
             bound, weights = max(bound, result.bound * best.value), result.mean("mu")
+            # A solve that was cut short may leave weights that do not sum to 1.
+            if not weights.sum() > 0.5:
+                break
+            weights /= weights.sum()
             if self._nonnegative:
                 weights = weights.clip(0) / weights.clip(0).sum()
             elif (lowest := self._lowest(weights))[0] < 0:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
@@ -91,3 +92,13 @@ def test_the_fusion_of_centred_kernels_is_proven():
         MultipleKernelSVC("precomputed", nonnegative=False).fit(np.dstack(kernels), classes).objective_, 3e-4
     )
     assert result.status == "optimal"
+
+
+@pytest.mark.parametrize("nonnegative", [True, False])
+def test_a_spent_time_limit_leaves_valid_weights(nonnegative):
+    kernels, classes = sample(0)
+    model = MultipleKernelSVC("precomputed", nonnegative=nonnegative, time_limit=0)
+    with pytest.warns(ConvergenceWarning, match="gap"):
+        model.fit(np.dstack(kernels), classes)
+    assert model.weights_.sum() == pytest.approx(1)
+    assert (model.predict(np.dstack(kernels)) == classes).mean() > 0.8
