@@ -37,6 +37,9 @@ MOST_DENSE = 3000
 MOST_DENSIFIED = 500
 """Up to this many features, sparse points may be made dense."""
 
+_MOST_EXACT = 10_000
+"""Up to this many points, a kernel matrix fits in 4 GB."""
+
 _MOST_LABELS = 300
 _LANDMARKS, _RANK = 2000, 100
 _REACH = 50
@@ -190,7 +193,7 @@ def graph_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
 
 def linear_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
     """The features as they are, unless they are sparse, and neither they nor their kernel fit a dense array."""
-    if not sparse.issparse(X) or X.shape[0] <= 2 * MOST_DENSE or X.shape[1] <= MOST_DENSIFIED:
+    if not sparse.issparse(X) or X.shape[0] <= _MOST_EXACT or X.shape[1] <= MOST_DENSIFIED:
         return Linear(X)
     axes, known = randomized_svd(X, _rank(X), random_state=seed)[2], signs[0] != 0
     regressions = Ridge(0.3 * X.data @ X.data / X.shape[0], solver="lsqr").fit(X[known], signs[:, known].T)

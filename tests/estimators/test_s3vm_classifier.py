@@ -186,7 +186,7 @@ def test_new_points_are_told_apart_by_density():
 
 
 def test_wide_sparse_features_are_projected_with_a_warning(monkeypatch):
-    for name, value in {"MOST_DENSE": 20, "_RANK": 3}.items():
+    for name, value in {"_MOST_EXACT": 20, "_RANK": 3}.items():
         monkeypatch.setattr(selection, name, value)
     X, y, truth = blobs()
     X = sparse.hstack([X, sparse.random_array((60, 600), density=0.01, rng=0)], format="csr")

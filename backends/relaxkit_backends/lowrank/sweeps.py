@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Generator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,31 +30,34 @@ class _Rows:
     def __init__(self, structure: Structure, precision: type[np.floating[Any]]) -> None:
         self.structure, self.precision = structure, precision
         cost, order = structure.cost, structure.order
+        self._is_dense = cost.is_dense or cost.base.nnz > order * order / 3
+        self.steps = order + (order * order if self._is_dense else cost.base.nnz)
+        walls = np.where(structure.is_walled, structure.first.bounds, [[-np.inf], [np.inf]])
+        self.limits = np.column_stack([*np.sqrt(structure.norms.bounds.clip(0)), *walls])
+        # Walls are measured along the first axis, so the constant's row must stay on it.
+        self.first = int(structure.is_walled.any())
+        self.visits = np.arange(self.first, order)
+        if not self._is_dense:
+            # On a mesh each row would wait for the one before it. Taking every other one lets them overlap.
+            whole = len(self.visits) // 64 * 64
+            self.visits[:whole] = self.visits[:whole].reshape(-1, 32, 2).mT.ravel()
+
+    @cached_property
+    def cost(self) -> tuple[Any, ...]:
+        cost, order, precision = self.structure.cost, self.structure.order, self.precision
         dense, listed = np.zeros((0, 0), dtype=precision), cost.base
-        if cost.is_dense or cost.base.nnz > order * order / 3:
-            dense, listed = (
-                (cost.base if cost.is_dense else cost.base.toarray()).astype(precision),
-                sparse.csr_array((order, order)),
-            )
+        if self._is_dense:
+            dense = (cost.base if cost.is_dense else cost.base.toarray()).astype(precision)
+            listed = sparse.csr_array((order, order))
             np.fill_diagonal(dense, 0)
         own = listed.indices == np.repeat(np.arange(order), np.diff(listed.indptr))
-        self.cost = (
+        return (
             listed.indptr.astype(np.uint64),
             listed.indices.astype(np.uint32),
             np.where(own, 0, listed.data).astype(precision),
             dense,
             *(part.astype(precision, order="C") for part in (cost.diagonal(), cost.vectors.T, cost.weights)),
         )
-        self.steps = listed.nnz + dense.size + order
-        walls = np.where(structure.is_walled, structure.first.bounds, [[-np.inf], [np.inf]])
-        self.limits = np.column_stack([*np.sqrt(structure.norms.bounds.clip(0)), *walls])
-        # Walls are measured along the first axis, so the constant's row must stay on it.
-        self.first = int(structure.is_walled.any())
-        self.visits = np.arange(self.first, order)
-        if not len(dense):
-            # On a mesh each row would wait for the one before it. Taking every other one lets them overlap.
-            whole = len(self.visits) // 64 * 64
-            self.visits[:whole] = self.visits[:whole].reshape(-1, 32, 2).mT.ravel()
 
     def feasible(self, V: Floats) -> Floats:
         V = V.astype(np.float64)
@@ -123,6 +127,7 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
             # or if the tolerance leaves room for what few columns miss.
             spread = np.linalg.cond(V.T @ V) if V.shape[1] < min(order, _WIDEST) else math.inf
             if spread > 100 or settings.tol >= _LOOSE:
+                del rows.cost  # The proof needs the memory, and is usually the end.
                 yield solution
                 strictness, refusals = 0.6 * loss / allowed, refusals + 1
                 # Refused at this accuracy, the proof is limited by its own rounding, and more sweeps cannot help.
@@ -134,7 +139,7 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
             done == settings.max_iterations and Status.ITERATION_LIMIT
         ):
             yield replace(solution, status=limit)
-        if can_stall and settings.has_rival and loss > max(30 * allowed, last / 2):
+        if can_stall and settings.has_rival and order <= 800 and loss > max(30 * allowed, last / 2):
             yield replace(solution, status=Status.ITERATION_LIMIT)
         last = loss
         if done >= most or refusals > 6:
