@@ -55,7 +55,8 @@ class _SharedLimit:
     @property
     def available(self) -> int:
         """The threads that one step may use. Solves that run side by side get one each."""
-        return min(self._allowed, default=1) if len(set(self._users)) == 1 else 1
+        # The most, since some solvers bring a BLAS that is built for one thread.
+        return max(self._allowed, default=1) if len(set(self._users)) == 1 else 1
 
     @contextmanager
     def lifted(self, pays: bool = True) -> Iterator[None]:
