@@ -184,7 +184,8 @@ def fusion_case(name, X, classes):
         return Answer(fitted.bound_, fitted.objective_, "", {})
 
     model = partial(rk.models.data_fusion, kernels, classes, 1.0, trace=n)
-    return exported_case(f"fusion, {name}", n, model, roads={"estimator": estimator})
+    sdp = partial(standard_form.fusion, kernels, classes, 1.0, n)
+    return Case(f"fusion, {name}", n, model, sdp, roads={"estimator": estimator})
 
 
 def kernel_learning(seed):

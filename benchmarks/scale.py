@@ -12,7 +12,7 @@ from benchmarks.race import Answer, Ours
 from benchmarks.timing import figure
 
 SIZES, TOL, CAP = (100_000, 1_000_000), 1e-2, 300
-WARM_UP = 30_000
+WARM_UP = 70_000
 """The nodes of a first solve, which loads the compiled loops that the large ones use."""
 GRAPHS = {"mesh": generated.torus, "random": lambda n, seed: generated.random_graph(n, 6, seed)}
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+import relaxkit as rk
 from relaxkit.formats.conic_files import sdpa_export
 from relaxkit.formats.sdpa import SdpaFile
+from relaxkit.models.kernel_learning import combination
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,3 +102,15 @@ def normalized_cut(A):
     rows.append((1, 0, i, j, d[i] * d[j] / s**2))
     cost = [-1, *np.zeros(n), 1]
     return _maximum((A - sparse.diags_array(d)) / s, [n, -2], cost, rows, -1.0)
+
+
+def fusion(kernels, y, C, trace):
+    """The paper's matrix inequality. The last weight follows from the trace, since the peers have no equalities."""
+    m, n = rk.Model(), len(y)
+    traces = np.trace(kernels, axis1=1, axis2=2)
+    mu, t, delta = m.continuous(len(kernels) - 1), m.continuous(), m.continuous(n, lower=0)
+    weights = rk.concatenate([mu, (trace - traces[:-1] @ mu) / traces[-1]])
+    g = 1 + m.continuous(n, lower=0) - delta + m.continuous() * y
+    m.add(rk.block([[combination(kernels, weights) * np.outer(y, y), g[:, None]], [g, t]]) >> 0)
+    m.minimize(t + 2 * C * delta.sum())
+    return exported(m.relax("full"))

@@ -27,7 +27,9 @@ def no_columns(rows: int) -> Sparse:
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The runs `start, ..., start + length - 1`, joined end to end."""
     ends = np.cumsum(lengths)
-    return np.asarray(np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths))
+    joined = np.arange(ends[-1] if len(ends) else 0)
+    joined += np.repeat(starts - ends + lengths, lengths)
+    return joined
 
 
 def starts_of(lengths: Ints) -> Ints:

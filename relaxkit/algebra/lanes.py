@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-LOOKAHEAD = 32
+LOOKAHEAD = 64
 """How many reads to have under way, to cover the wait for memory."""
 
 

@@ -11,14 +11,14 @@ from relaxkit.algebra.jit import Kernel
 from relaxkit.algebra.lanes import LOOKAHEAD, load, prefetch, store
 from relaxkit.algebra.threads import side_by_side
 
-_LARGE = 2**21
+_LARGE = 2**20
 _ROWS_PER_PART = 2**17
 
 
 def sparse_product(matrix: Sparse, columns: Floats) -> Floats:
     """`matrix @ columns` for a CSR array."""
     # Each width is compiled anew, so only those that the proof and the row updates use are.
-    if columns.nbytes < _LARGE or columns.shape[1:] not in ((4,), (16,), (32,)):
+    if columns.nbytes < _LARGE or columns.shape[1:] not in ((2,), (4,), (16,), (32,)):
         return np.asarray(matrix @ columns)
     run, result = _rows.for_work(columns.nbytes), np.empty((matrix.shape[0], columns.shape[1]))
     arrays = (

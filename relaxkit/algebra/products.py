@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Ints, Sparse, marked, starts_of, totals
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, marked, ranges, starts_of, totals
 from relaxkit.algebra.quadratics import NO_FACTORS, Quadratics, add
 from relaxkit.control import require_memory
 
@@ -106,12 +106,17 @@ def _all_pairs(
         _BYTES_PER_TERM * float(sizes.sum()), "multiplying these terms out", "write the product in factors"
     )
     owner = np.repeat(np.arange(len(sizes)), sizes)
+    if (lengths == 1).all():
+        return owner, starts.repeat(sizes), ranges(other_starts, sizes)
+    if (other_lengths == 1).all():
+        return owner, ranges(starts, sizes), other_starts.repeat(sizes)
     one, other = np.divmod(np.arange(len(owner)) - starts_of(sizes)[owner], other_lengths[owner])
     return owner, starts[owner] + one, other_starts[owner] + other
 
 
 def _constant_first(functions: Quadratics) -> Quadratics:
-    swap = functions.right == 0
+    if not (swap := functions.right == 0).any():
+        return functions
     left, right = np.where(swap, 0, functions.left), np.where(swap, functions.left, functions.right)
     return Quadratics(functions.count, functions.row, left, right, functions.weight, functions.factors)
 

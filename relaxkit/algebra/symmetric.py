@@ -72,7 +72,8 @@ def matrix_of(functions: Quadratics, order: int) -> Symmetric:
             basis = np.vstack([np.eye(order), _widened(factors, order)])
             on_u = basis.T @ on_u @ basis
         return Symmetric.of(on_u + on_u.T)
-    on_u = sparse.csr_array((half, (left, right)), shape=(span, span))
+    # Narrow indices spare a quarter of the memory traffic in all that follows.
+    on_u = sparse.csr_array((half, (left.astype(np.int32), right.astype(np.int32))), shape=(span, span))
     on_u = on_u + on_u.T
     if not extra:
         return Symmetric.of(on_u)

@@ -73,12 +73,14 @@ def prove_bound(
     anchor: Floats | None = None,
     persist: bool = True,
     prover: Prover | None = None,
+    is_interior: bool = False,
 ) -> float:
     """A proven lower bound, or minus infinity. The search ends once it reaches `target`.
 
     Without `persist`, a large problem gets one try. Where S or r must be strictly on the right side, the
     multipliers are blended with `anchor`, ideally a point well inside the dual's feasible set. By default it
-    is close to zero, so that the blend leans on the convexity of the cost.
+    is close to zero, so that the blend leans on the convexity of the cost. Multipliers from an interior-point
+    method, marked `is_interior`, mostly need none.
     """
     if not np.isfinite(multipliers).all():
         return -math.inf
@@ -106,7 +108,7 @@ def prove_bound(
         affordable = portion * allowance / max(abs(value - problem.dual_value(anchor)), abs(value), allowance)
         for known in filter(None, (envelope, envelope.without_loose_bounds())):
             tight = known.is_bounded and known.pinned
-            for share, slack in _tries(affordable, tight, is_small, persist):
+            for share, slack in _tries(affordable, tight, is_small, persist, is_interior):
                 if value - slack * allowance < best and not is_small:
                     break
                 blend = multipliers + share * (anchor - multipliers)
@@ -118,7 +120,9 @@ def prove_bound(
     return best
 
 
-def _tries(affordable: float, tight: bool, is_small: bool, persist: bool) -> Iterator[tuple[float, float]]:
+def _tries(
+    affordable: float, tight: bool, is_small: bool, persist: bool, is_interior: bool
+) -> Iterator[tuple[float, float]]:
     """Pairs of the anchor's share and the loss to accept, in multiples of the loss that the target allows."""
     if is_small:
         shares = [0.0, affordable / 30, affordable, 2.4 * affordable, *(affordable * 6.0 ** np.arange(1, 9))]
@@ -126,7 +130,7 @@ def _tries(affordable: float, tight: bool, is_small: bool, persist: bool) -> Ite
         yield from ((share, 1.0) for share in (shares if persist else shares[:4]))
         return
     for slack in 4.0 ** np.arange(12 if persist else 1):
-        if tight:
+        if tight or (is_interior and slack == 1):
             yield 0.0, slack
         if not tight or slack > 1:
             yield min(1.0, slack * affordable), slack

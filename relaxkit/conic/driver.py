@@ -113,6 +113,7 @@ class _Proof:
                 anchor=self._anchor,
                 persist=persist,
                 prover=task.prover,
+                is_interior=not self._plan.backend.warm_starts,
             )
         if is_solved and solution.correction is not None:
             # The whole matrix may prove more than weak blocks do, but the bound should be that of the blocks.

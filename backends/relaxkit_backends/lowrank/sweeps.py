@@ -32,6 +32,10 @@ class _Rows:
         cost, order = structure.cost, structure.order
         self._is_dense = cost.is_dense or cost.base.nnz > order * order / 3
         self.steps = order + (order * order if self._is_dense else cost.base.nnz)
+        # News spreads slowly on a graph of low degree, so over-relaxation pays sooner there.
+        self._caution = (
+            5 if self.steps < 7.5 * order and structure.on_sphere.all() and not len(cost.weights) else 12
+        )
         walls = np.where(structure.is_walled, structure.first.bounds, [[-np.inf], [np.inf]])
         self.limits = np.column_stack([*np.sqrt(structure.norms.bounds.clip(0)), *walls])
         # Walls are measured along the first axis, so the constant's row must stay on it.
@@ -73,7 +77,10 @@ class _Rows:
         run = sweep.for_work(self.steps * V.shape[1] * 30)
         for first in range(done, done + count, _BATCH):
             # The slower the problem proves to be, the more over-relaxation pays.
-            push, batch = self.precision(min(0.97, 1 - 12 / (first + 40))), min(_BATCH, done + count - first)
+            push, batch = (
+                self.precision(min(0.97, 1 - self._caution / (first + 3.5 * self._caution))),
+                min(_BATCH, done + count - first),
+            )
             run(working, (0,) * V.shape[1], self.cost, limits, self.visits, push, batch)
         return self.feasible(working)
 

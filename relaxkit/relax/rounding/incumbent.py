@@ -78,7 +78,7 @@ class Incumbent:
                 return
         candidates = Candidates(landscape, vectors)
         points = candidates.points(
-            self._rng, int(np.clip(2e6 // (len(landscape.rows.row) + 50 * size + 1), 4, 30))
+            self._rng, int(np.clip(2e6 // (len(landscape.rows.row) + 250 * size + 1), 4, 30))
         )
         points = points[landscape.ranking(points)]
         if size <= 100:
