@@ -51,8 +51,10 @@ def randomised_test(
     size = float(sizes.sum(axis=1).max()) + low_rank
     per_row = (lengths + 8) * sizes.sum(axis=1)
     per_product = math.sqrt(per_row.max() * ((lengths + 8) @ sizes).max()) + (order + 8) * low_rank
-    # In two dimensions a Gaussian vector is shorter than t with a probability below t**2 / 2.
-    start, goal = rng.standard_normal((order, 2)), math.sqrt(2 * risk)
+    # A Gaussian vector of 2 k entries is shorter than t with a probability below (t**2 / 2)**k / k!.
+    # More columns cost more, and leave more room for rounding errors.
+    k = 1 if per_product < 1e3 else 2
+    start, goal = rng.standard_normal((order, 2 * k)), math.sqrt(2 * (math.factorial(k) * risk) ** (1 / k))
     is_definite = _converges(scaled, start, goal, EPS * per_product, steps)
     return Verdict(
         is_definite is not None, 4 * EPS * size * (matrix.diagonal() - shift) if is_definite else None

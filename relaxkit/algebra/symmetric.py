@@ -18,7 +18,7 @@ _ALWAYS_DENSE = 150
 
 @dataclass(frozen=True, eq=False)
 class Symmetric:
-    """`base + vectors.T @ diag(weights) @ vectors`, where `base` is a dense or a sparse array."""
+    """`base + vectors.T @ diag(weights) @ vectors`, where `base` is a dense or a CSR array, exactly symmetric."""
 
     base: Any
     vectors: Floats

@@ -144,7 +144,7 @@ def _solver(gram: Sparse) -> Callable[[Floats], Floats]:
 
 
 def _eigenvalue_floor(gram: Sparse, matrix: Sparse, guess: float) -> float:
-    excess = Prover().excess(Symmetric.of(gram.T), np.full(gram.shape[0], guess))
+    excess = Prover().excess(Symmetric.of((gram.T + gram) / 2), np.full(gram.shape[0], guess))
     if excess is None:
         return 0.0
     sizes = abs(matrix).tocsc()

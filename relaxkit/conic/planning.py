@@ -22,7 +22,8 @@ from relaxkit.control import fits_in_memory, require_memory
 Layouts = Callable[[ConicBackend, float], Iterator[Transformed]]
 """The forms in which a backend may be given the problem. The number is the best estimate so far, in seconds."""
 
-_FOR_TINY_PROBLEMS, _TINY_SECONDS = "interior", 6e-3
+_ASKED_FIRST = {"interior": 6e-3, "lowrank": 2e-2}
+"""The built-in solvers, and the estimate in seconds below which each is taken at once."""
 _SIZES: WeakKeyDictionary[ConicProblem, tuple[Size, Size]] = WeakKeyDictionary()
 
 
@@ -52,16 +53,21 @@ def plans(backend: ConicBackend | None, layouts: Layouts) -> Iterator[Plan]:
             require_memory(plan.estimate.memory, f"solving this problem with {backend.name}", advice)
         yield plan
         return
-    # Asking every backend would take longer than a tiny problem does, so the rest wait until they are needed.
-    ranked = _ranked([cast(ConicBackend, load_backend(_FOR_TINY_PROBLEMS))], layouts)
-    if is_tiny := ranked[0].seconds < _TINY_SECONDS:
-        yield ranked[0]
-    others = [backend for backend in conic_backends() if backend.name != _FOR_TINY_PROBLEMS]
-    ranked = _ranked(others, layouts, ranked)
+    # Asking every backend would take a good share of a small solve, so the rest wait until they are needed.
+    ranked: list[Plan] = []
+    early: list[Plan] = []
+    for name, quick in _ASKED_FIRST.items():
+        ranked = _ranked([cast(ConicBackend, load_backend(name))], layouts, ranked)
+        if ranked[0].backend.name == name and ranked[0].seconds < quick:
+            early = list(_usable(ranked))
+            break
+    yield from early
+    asked = {plan.backend.name for plan in ranked}
+    ranked = _ranked([backend for backend in conic_backends() if backend.name not in asked], layouts, ranked)
     if ranked[0].seconds == math.inf:
         least = min(plan.estimate.memory for plan in ranked if plan.estimate)
         require_memory(least, "this relaxation", "relax it with smaller blocks, such as blocks='pairs'")
-    yield from (plan for plan in _usable(ranked) if not is_tiny or plan.backend.name != _FOR_TINY_PROBLEMS)
+    yield from (plan for plan in _usable(ranked) if plan not in early)
 
 
 def _usable(ranked: list[Plan]) -> Iterator[Plan]:

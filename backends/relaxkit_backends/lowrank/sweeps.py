@@ -33,9 +33,8 @@ class _Rows:
         self._is_dense = cost.is_dense or cost.base.nnz > order * order / 3
         self.steps = order + (order * order if self._is_dense else cost.base.nnz)
         # News spreads slowly on a graph of low degree, so over-relaxation pays sooner there.
-        self._caution = (
-            5 if self.steps < 7.5 * order and structure.on_sphere.all() and not len(cost.weights) else 12
-        )
+        self.is_thin = self.steps < 7.5 * order and structure.on_sphere.all() and not len(cost.weights)
+        self._caution = 5 if self.is_thin else 12
         walls = np.where(structure.is_walled, structure.first.bounds, [[-np.inf], [np.inf]])
         self.limits = np.column_stack([*np.sqrt(structure.norms.bounds.clip(0)), *walls])
         # Walls are measured along the first axis, so the constant's row must stay on it.
@@ -116,9 +115,12 @@ def row_sweeps(structure: Structure, settings: Settings) -> Generator[Solution, 
     V = rows.feasible(_first_factor(structure, settings, rng))
     # Without bounds on the norms a proof needs more accuracy than the estimate suggests.
     done, strictness, refusals = 0, 0.6 if np.isfinite(structure.norms.bounds[1]).all() else 0.1, 0
+    first_count = _BATCH * (6 if rows.is_thin and settings.tol < _LOOSE else 3)
     while True:
         # An assessment costs as much as dozens of sweeps. The limit on work keeps time limits and Ctrl-C prompt.
-        count = min(max(3 * _BATCH, done // 2), max(3, int(3e10 / (rows.steps * V.shape[1]))))
+        count = min(
+            max(3 * _BATCH if done else first_count, done // 2), max(3, int(3e10 / (rows.steps * V.shape[1])))
+        )
         count = min(count, (settings.max_iterations or most + 1) - done)
         V = rows.advance(V, done, count)
         done += count
