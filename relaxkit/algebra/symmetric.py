@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Ints, Sparse, totals
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, row_dots, totals
 from relaxkit.algebra.multiply import sparse_product
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.control import require_memory
@@ -49,6 +49,16 @@ class Symmetric:
         """An upper bound on the sum of absolute values in each row."""
         sizes = np.abs(self.vectors)
         return np.asarray(abs(self.base).sum(axis=1) + (np.abs(self.weights) * sizes.sum(axis=1)) @ sizes)
+
+    def row_norms(self) -> Floats:
+        """About the length of each row. Of the low-rank part only the diagonal counts."""
+        base = self.base
+        squares = (
+            row_dots(base, base)
+            if self.is_dense
+            else totals(np.repeat(np.arange(self.order), np.diff(base.indptr)), base.data**2, self.order)
+        )
+        return np.asarray(np.sqrt(squares + (self.weights @ self.vectors**2) ** 2))
 
     def toarray(self) -> Floats:
         """A new dense array."""

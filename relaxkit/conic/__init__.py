@@ -1,7 +1,7 @@
 """Conic problems: their forms, their certificates, and all that a conic backend imports."""
 
 from relaxkit.algebra import lanes
-from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, row_dots, totals
+from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, ranges, row_dots, totals
 from relaxkit.algebra.cones import (
     ROOT_TWO,
     Cones,
@@ -63,6 +63,7 @@ __all__ = [
     "pack",
     "packed_position",
     "packing_scale",
+    "ranges",
     "restrict",
     "row_dots",
     "square_storage",

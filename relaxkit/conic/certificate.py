@@ -127,7 +127,7 @@ def _tries(
     if is_small:
         shares = [0.0, affordable / 30, affordable, 2.4 * affordable, *(affordable * 6.0 ** np.arange(1, 9))]
         shares = [*(share for share in shares if share < 1), 1.0]
-        yield from ((share, 1.0) for share in (shares if persist else shares[:4]))
+        yield from ((share, 1.0) for share in (shares if persist else shares[: 1 if tight else 4]))
         return
     for slack in 4.0 ** np.arange(12 if persist else 1):
         if tight or (is_interior and slack == 1):

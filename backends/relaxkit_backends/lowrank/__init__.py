@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from relaxkit.conic import ConicBackend, ConicProblem, Estimate, Settings, Size, Solution, SolverError
 from relaxkit_backends.lowrank.multipliers import method_of_multipliers
-from relaxkit_backends.lowrank.structure import Structure
+from relaxkit_backends.lowrank.structure import MOST_TERMS_PER_ROW, Structure
 from relaxkit_backends.lowrank.sweeps import row_sweeps
 
 
@@ -40,6 +43,20 @@ class LowRank(ConicBackend):
         if not size.coupling_rows and not size.scalars and cones.size == cones.linear:
             # Below a few dozen rows, loading Numba would take longer than any other solver does.
             return Estimate(0.02 if order <= 50 else 2e-5 * order, memory / 10, 2000)
+        nulls, lengths = size.lengths[cones.size :], size.lengths[: cones.size]
+        terms = lengths.sum() + min(size.nonzeros, order * size.coupling_rows) + np.sqrt(2 * nulls).sum()
+        terms += 3 * lengths[lengths >= order**2 / 2].sum()
+        has_limits = cones.size + len(nulls) - size.coupling_rows >= order > 50
+        if (
+            has_limits
+            and not size.scalars
+            and cones.size == cones.linear
+            and terms < 2 * MOST_TERMS_PER_ROW * order
+        ):
+            sweeps = 100 + min(200 * size.coupling_rows // order, 1000)
+            return Estimate(
+                1e-3 + sweeps * (5e-8 * order + 2.5e-9 * terms), memory / 10 + 100 * terms, 2 * sweeps
+            )
         # It needs hundreds of steps on a lift, and far more on a problem that looks like none.
         unlike = (
             30 * (size.scalars > order) + 30 * (cones.size > cones.linear) + 10 * (cones.zero > 4 * order)
@@ -57,8 +74,11 @@ class LowRank(ConicBackend):
 
 
 def _solutions(structure: Structure, settings: Settings, start: Solution | None) -> Iterator[Solution]:
-    if structure.is_separable:
-        start = yield from row_sweeps(structure, settings)
+    if structure.suits_row_updates:
+        start = yield from row_sweeps(structure, settings, start)
         if start is None:
             return
+        if settings.has_rival and settings.max_iterations:
+            # The limit was reckoned in sweeps, and the steps that follow are far dearer.
+            settings = replace(settings, max_iterations=settings.max_iterations // 10)
     yield from method_of_multipliers(structure, settings, start)

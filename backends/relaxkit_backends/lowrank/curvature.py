@@ -136,8 +136,7 @@ class Curvature:
 
     @cached_property
     def _cost_norms(self) -> Floats:
-        cost = self._function.structure.cost
-        return np.asarray(np.sqrt((cost.base**2).sum(axis=1) + (cost.weights @ cost.vectors**2) ** 2))
+        return self._function.structure.cost.row_norms()
 
     def _diagonal(self, V: Floats, weights: Floats) -> Inverse:
         terms, order = self._function.terms, len(V)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +12,36 @@ from relaxkit.conic import Floats, Settings, Solution
 from relaxkit_backends.lowrank.structure import Structure
 
 
-def allowed_gap(solution: Solution, structure: Structure, settings: Settings) -> float:
-    return settings.allowance(solution.value or 0.0, math.sqrt(max(structure.order, 1)))
+class Shortfall(NamedTuple):
+    """What the multipliers charge for an infeasible V, and its largest violation."""
+
+    doubt: float = 0.0
+    violation: float = 0.0
+
+
+class Errors(NamedTuple):
+    """How far each side is from converged, in units of the tolerance, and the largest violation."""
+
+    primal: float
+    dual: float
+    violation: float
+
+
+def judged(
+    solution: Solution, structure: Structure, settings: Settings, shortfall: Shortfall, loss: float
+) -> tuple[Solution, Errors]:
+    """The solution with a value that can be believed, and its errors. `loss` is what a proof is expected to lose."""
+    # An infeasible point's cost is too low by what the final multipliers charge for it: more than these do.
+    value, dual = (
+        (solution.value or 0.0) + 2 * shortfall.doubt,
+        structure.problem.dual_value(solution.multipliers),
+    )
+    unsettled = shortfall.violation / (0.3 * math.sqrt(settings.tol))
+    if settings.ceiling - dual <= 0.6 * settings.tol * abs(settings.ceiling) < math.inf:
+        value, unsettled = settings.ceiling, 1e-3 * unsettled
+    allowed = settings.allowance(value, math.sqrt(max(structure.order, 1)))
+    errors = Errors(max(abs(value - dual) / allowed, unsettled), loss / allowed, shortfall.violation)
+    return replace(solution, value=value), errors
 
 
 def lowest_ritz_value(V: Floats, image: Floats) -> float:

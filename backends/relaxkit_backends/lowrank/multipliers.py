@@ -6,14 +6,13 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from relaxkit.conic import Floats, Settings, Solution, Status
 from relaxkit_backends.lowrank.curvature import Curvature
 from relaxkit_backends.lowrank.descent import descend
-from relaxkit_backends.lowrank.factor import allowed_gap
+from relaxkit_backends.lowrank.factor import Errors, Shortfall, judged
 from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
 from relaxkit_backends.lowrank.slack import Slack
 from relaxkit_backends.lowrank.structure import Structure
@@ -27,14 +26,6 @@ _LEAST_FIRST_PENALTY = 0.03
 """Short rounds between cuts end before the descent settles, and each would lower the penalty further."""
 _MOST_IDLE = 60
 """The updates in a row that may pass without the error falling."""
-
-
-class Errors(NamedTuple):
-    """How far each side is from converged, in units of the tolerance, and the largest violation."""
-
-    primal: float
-    dual: float
-    violation: float
 
 
 def method_of_multipliers(
@@ -143,20 +134,15 @@ def _started(
 def _assess(function: Lagrangian, state: State, slack: Slack, settings: Settings) -> tuple[Solution, Errors]:
     problem, scale = function.problem, math.sqrt(state.denominator)
     multipliers, missed = function.all_multipliers(state), problem.cones.project_dual(-state.rows)
-    # An infeasible point's cost is too low by what the final multipliers charge for it: more than these do.
     doubt = float(np.abs(state.multipliers * function.structure.general) @ np.abs(missed))
     violation = float(np.abs(missed).max(initial=0))
     if len(function.null):
         leak = function.null @ state.V
         doubt += 2 * abs(float(np.vdot(function.null_force(leak), leak))) / state.denominator
         violation = max(violation, float(np.abs(leak).max()) / scale)
-    value, dual = problem.constant + state.objective + 2 * doubt, problem.dual_value(multipliers)
-    unsettled = violation / (0.3 * math.sqrt(settings.tol))
-    if settings.ceiling - dual <= 0.6 * settings.tol * abs(settings.ceiling) < math.inf:
-        value, unsettled = settings.ceiling, 1e-3 * unsettled
+    value = problem.constant + state.objective
     factor, scalars = state.V / scale, state.scalars / state.denominator
     solution = Solution(Status.SOLVED, scalars, multipliers, factor, value=value, penalty=function.penalty)
-    allowed = allowed_gap(solution, function.structure, settings)
     loss = -slack.lowest * float(np.vdot(factor, factor))
     loss += float(np.linalg.norm(state.gradient[factor.size :]) * (1 + np.linalg.norm(state.scalars)))
-    return solution, Errors(max(abs(value - dual) / allowed, unsettled), loss / allowed, violation)
+    return judged(solution, function.structure, settings, Shortfall(doubt, violation), loss)

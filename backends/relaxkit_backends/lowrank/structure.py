@@ -8,6 +8,9 @@ import numpy as np
 
 from relaxkit.conic import Bools, ConicProblem, Floats, Ints, Solution, marked, matrix_of, totals
 
+MOST_TERMS_PER_ROW = 250
+"""Row updates take the constraints term by term. With more than this for each row of V, whole matrices do better."""
+
 
 class Limits:
     """For each row of V, the tightest bounds on one quantity, and the constraints that state them."""
@@ -45,7 +48,9 @@ class Limits:
 
 
 class Structure:
-    """Bounds on the rows' squared `norms` and `first` entries, and the `general` constraints that are neither.
+    """Bounds on the rows' squared `norms` and `first` entries, and the `coupling` constraints that are neither.
+
+    The `general` constraints are all but those that fix a norm.
 
     A problem whose only offset is in row 0, and that ties diagonal entries to X[0, 0], is a ratio in disguise.
     It is solved with X[0, 0] = 1 and row 0 as the denominator, which makes those ties fixed norms again.
@@ -97,31 +102,37 @@ class Structure:
         low, high = self.norms.bounds
         self.on_sphere: Bools = (low == high) & (low > 0)
         is_pinned = not self.is_ratio and self.order > 0 and low[0] == high[0] == 1
-        on_first = alone & (terms.left == 0) & (terms.right > 0) & is_pinned
+        curvature = self.cost.diagonal()
+        can_wall = np.append(
+            (curvature > 0) & (low <= 0) & np.isinf(high), np.zeros(len(terms.factors), bool)
+        )
+        on_first = alone & (terms.left == 0) & (terms.right > 0) & is_pinned & can_wall[terms.right]
         self.first = limits(on_first, problem.offset)
-        # A bound on the first entry that the norm already enforces says nothing.
-        reach = np.sqrt(high.clip(0))
-        self.is_walled: Bools = (self.first.bounds[0] > -reach) | (self.first.bounds[1] < reach)
+        self.is_walled: Bools = np.isfinite(self.first.bounds).any(axis=0)
+        self.coupling: Ints = (~marked(terms.row[on_norms | on_first], cones.size)).nonzero()[0]
 
         self.general: Bools = ~marked(self.norms.rows[:, self.on_sphere].ravel().clip(0), cones.size)
         self.general[0] = not self.is_ratio and 0 not in self.norms.rows[:, self.on_sphere]
-        curvature = self.cost.diagonal()
-        self.is_separable = bool(
+        self.suits_row_updates = bool(
             self.order > 1
             and not self.is_ratio
             and not len(problem.cost)
-            and not len(problem.null_vectors)
-            and marked(terms.row[on_norms | on_first], cones.size).all()
+            and cones.size == cones.linear
+            and len(terms.row) + self.order * terms.factored.sum() < MOST_TERMS_PER_ROW * self.order
             and (low.clip(0) <= high).all()
             and (self.first.bounds[0] <= self.first.bounds[1]).all()
             and ((curvature > 0) | np.isfinite(high)).all()
-            and ((curvature > 0) & (low <= 0) & np.isinf(high))[self.is_walled].all()
         )
+        self.is_coupled = bool(len(self.coupling) or problem.null_vectors.any())
 
     @property
     def is_small(self) -> bool:
         """Whether dense factorisations of X's order are affordable between batches of steps."""
-        return 0 < self.order <= (2000 if self.is_separable and self.cost.is_dense else 600)
+        return (
+            0
+            < self.order
+            <= (2000 if self.suits_row_updates and not self.is_coupled and self.cost.is_dense else 600)
+        )
 
     def with_slacks(self, V: Floats) -> Floats:
         """V with the rows of its slack entries, which row updates leave at 0, filled in."""
