@@ -102,6 +102,8 @@ class Settings:
     """Set if another solver is waiting for its turn, so that giving up early is better than a long struggle."""
     is_convex: bool = False
     """Set if the solver's own point is the answer. Its error is about the square root of the value's."""
+    is_dual: bool = False
+    """Set if the problem is the dual of the user's, so that its multipliers are the user's point."""
     ceiling: float = math.inf
     """The cost of a known feasible point. The optimum is no higher, so a bound within `tol` of it ends the solve."""
 

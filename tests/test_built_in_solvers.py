@@ -88,11 +88,12 @@ def test_a_large_bisection_gets_the_columns_that_it_needs():
     assert result[y].sum() == 0
 
 
-def test_auto_hands_an_ill_conditioned_kernel_on():
+def test_an_ill_conditioned_kernel_is_solved_to_the_interior_point_value():
     X = np.random.default_rng(0).normal(size=(150, 2))
     K = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) * 8)
     result = rk.models.diagonal_dominance(K).solve()
-    assert (result.solver, result.status) == ("interior", "optimal")
+    assert result.status == "optimal"
+    assert result.bound == pytest.approx(rk.models.diagonal_dominance(K).solve("cvxopt").bound, rel=2e-4)
     assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-9
 
 

@@ -11,6 +11,8 @@ from relaxkit.conic import (
     Quadratics,
     effective_lengths,
     matrices_of,
+    row_dots,
+    side_by_side,
     totals,
     with_stars_factored,
 )
@@ -37,6 +39,7 @@ class BlockRows:
         is_full = lengths > most_terms(lengths[lengths > 0], order)[0]
         self._full, self._thin = is_full.nonzero()[0], ((lengths > 0) & ~is_full).nonzero()[0]
         self._matrices = matrices_of(functions.take(self._full).pruned(), order).reshape(-1, order * order)
+        self.is_diagonal = False
         if not len(self._thin):
             return
         terms = self._terms = functions.take(self._thin).pruned()
@@ -49,7 +52,8 @@ class BlockRows:
             keys, entry = np.unique(keys, return_inverse=True)
             self._sums = sparse.csr_array((terms.weight, (terms.row, entry)), shape=(terms.count, len(keys)))
         self._left, self._right = np.divmod(keys, span)
-        self._is_diagonal = np.array_equal(self._left, self._right)
+        self._has_only_squares = np.array_equal(self._left, self._right)
+        self.is_diagonal = self._has_only_squares and span == order and not len(self._full)
 
     def add_values(self, values: Floats, matrix: Floats) -> None:
         """Add the functions' values at a symmetric matrix."""
@@ -57,6 +61,18 @@ class BlockRows:
             values[self._full] += self._matrices @ matrix.ravel()
         if len(self._thin):
             values[self._thin] += self._thin_values(matrix)
+
+    def add_diagonal_values(self, values: Floats, first: Floats, second: Floats) -> None:
+        """Add the values at `first @ second.T`, if `is_diagonal`."""
+        terms = self._terms
+        values[self._thin] += totals(
+            terms.row, row_dots(first, second)[terms.left] * terms.weight, terms.count
+        )
+
+    def diagonal(self, weights: Floats) -> Floats:
+        """All that there is of the `combination`, if `is_diagonal`."""
+        terms = self._terms
+        return totals(terms.left, weights[self._thin][terms.row] * terms.weight, self.order)
 
     def combination(self, weights: Floats) -> Floats:
         """The symmetric matrix of the functions' weighted sum."""
@@ -77,25 +93,37 @@ class BlockRows:
     def add_schur(self, schur: Floats, X: Floats, Z: Floats) -> None:
         """Add `trace(A[i] @ X @ A[j] @ Z)` to each entry (i, j), for symmetric X and Z."""
         order, full, thin = self.order, self._full, self._thin
-        if len(thin):
-            _add_at(schur, thin, thin, self._thin_schur(X, Z))
-        step = max(1, 32 * _CHUNK // order**2)
-        for first in range(0, len(full), step):
-            rows = full[first : first + step]
-            halves = self._matrices[first : first + step].reshape(-1, order) @ Z
-            images = X @ halves.reshape(-1, order, order)
+
+        def add_rows(part: slice) -> None:
+            rows = full[part]
+            images = X @ (self._matrices[part].reshape(-1, order) @ Z).reshape(-1, order, order)
             _add_at(schur, rows, full, images.reshape(len(rows), -1) @ self._matrices.T)
             if len(thin):
-                entries = self._extended(images + images.mT)[:, self._left, self._right] / 2
+                extended = self._extended(images)
+                entries = (extended[:, self._left, self._right] + extended[:, self._right, self._left]) / 2
                 mixed = entries * self._terms.weight if self._sums is None else (self._sums @ entries.T).T
                 _add_at(schur, rows, thin, mixed)
                 _add_at(schur, thin, rows, mixed.T)
 
+        def add_part(part: slice | None) -> None:
+            add_rows(part) if part else _add_at(schur, thin, thin, self._thin_schur(X, Z))
+
+        # The parts fill different entries. Each has about half a millisecond of work or more.
+        step = max(1, min(32 * _CHUNK // order**2, 10**7 // order**3))
+        parts = [None] * bool(len(thin)) + [slice(first, first + step) for first in range(0, len(full), step)]
+        if len(full) > step:
+            side_by_side(add_part, parts)
+        else:
+            list(map(add_part, parts))
+
     def _extended(self, matrix: Floats) -> Floats:
         if not len(self._factors):
             return matrix
-        side = self._factors @ matrix
-        return np.block([[matrix, side.mT], [side, side @ self._factors.T]])
+        order, span = self.order, self.order + len(self._factors)
+        extended = np.empty((*matrix.shape[:-2], span, span))
+        extended[..., :order, :order], extended[..., order:, :order] = matrix, self._factors @ matrix
+        extended[..., order:] = extended[..., :order] @ self._factors.T
+        return extended
 
     def _thin_values(self, matrix: Floats) -> Floats:
         values = self._extended(matrix).take(self._keys) * self._terms.weight
@@ -105,8 +133,10 @@ class BlockRows:
         left, right, is_same = self._left, self._right, X is Z
         X = self._extended(X)
         Z = X if is_same else self._extended(Z)
-        if self._is_diagonal:
-            products = (X * Z)[left].take(left, axis=1)
+        if self._has_only_squares:
+            products = X * Z
+            if not np.array_equal(left, np.arange(len(X))):
+                products = products[left].take(left, axis=1)
         else:
             products = np.empty((len(left), len(left)))
             columns = [np.ascontiguousarray(matrix[at].T) for matrix in (X, Z) for at in (left, right)]

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from relaxkit.algebra.arrays import Floats, Ints, ranges, starts_of
+from relaxkit.algebra.dense import all_definite
 
 ROOT_TWO = float(np.sqrt(2.0))
 
@@ -28,6 +29,12 @@ def packed_position(row: Ints, column: Ints) -> Ints:
     return np.asarray(high * (high + 1) // 2 + np.minimum(row, column))
 
 
+def packed_entry(position: Ints) -> tuple[Ints, Ints]:
+    """The row <= the column of these packed entries."""
+    column = ((np.sqrt(8.0 * position + 1) - 1) / 2).astype(np.int64)
+    return position - column * (column + 1) // 2, column
+
+
 def packing_scale(row: Ints, column: Ints) -> Floats:
     return np.where(row == column, 1.0, ROOT_TWO)
 
@@ -35,15 +42,16 @@ def packing_scale(row: Ints, column: Ints) -> Floats:
 def pack(matrices: Floats) -> Floats:
     """Pack the symmetric matrices on the last two axes."""
     diagonal = np.arange(order := matrices.shape[-1])
-    packed = matrices[..., np.tri(order, dtype=bool)] * ROOT_TWO
+    packed = matrices[np.broadcast_to(np.tri(order, dtype=bool), matrices.shape)] * ROOT_TWO
+    packed = packed.reshape(*matrices.shape[:-2], order * (order + 1) // 2)
     packed[..., diagonal * (diagonal + 3) // 2] = matrices[..., diagonal, diagonal]
     return packed
 
 
 def unpack(vectors: Floats, order: int) -> Floats:
-    diagonal, lower = np.arange(order), np.zeros((*vectors.shape[:-1], order, order))
-    lower[np.broadcast_to(np.tri(order, dtype=bool), lower.shape)] = vectors.ravel() / ROOT_TWO
-    matrices = lower + lower.mT
+    diagonal, matrices = np.arange(order), np.empty((*vectors.shape[:-1], order, order))
+    lower, entries = np.broadcast_to(np.tri(order, dtype=bool), matrices.shape), vectors.ravel() / ROOT_TWO
+    matrices[lower] = matrices.mT[lower] = entries
     matrices[..., diagonal, diagonal] = vectors[..., diagonal * (diagonal + 3) // 2]
     return matrices
 
@@ -70,6 +78,11 @@ class Cones:
     def linear(self) -> int:
         """The number of rows that stand alone."""
         return self.zero + self.nonnegative
+
+    @property
+    def count(self) -> int:
+        """The number of cones."""
+        return self.linear + len(self.second_order) + len(self.semidefinite)
 
     @cached_property
     def semidefinite_start(self) -> int:
@@ -103,6 +116,15 @@ class Cones:
         sizes = np.append(np.ones(self.linear), [*self.second_order, *packed]).astype(np.int64)
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    def diagonal_rows(self, rows: Ints) -> Ints:
+        """For entry (i, j) of a matrix, the rows of its entries (i, i) and (j, j). Any other row is its own pair."""
+        pairs, starts = np.array([rows, rows]), self.semidefinite_starts
+        in_matrix = rows >= self.semidefinite_start
+        start = starts[starts.searchsorted(rows[in_matrix], "right") - 1]
+        ends = np.array(packed_entry(rows[in_matrix] - start))
+        pairs[:, in_matrix] = start + packed_position(ends, ends)
+        return pairs
+
     def identity(self) -> Floats:
         """The centre of the cones: ones, (1, 0, ...) and identity matrices, with 0 on the zero rows."""
         centre = np.zeros(self.size)
@@ -130,17 +152,14 @@ class Cones:
 
     def shortfall(self, vector: Floats) -> Floats:
         """For each cone, how far `vector` is outside: the multiple of the identity that would bring it in."""
-        short = np.zeros(self.linear + len(self.second_order) + len(self.semidefinite))
+        short = np.zeros(self.count)
         short[: self.zero] = np.abs(vector[: self.zero])
         short[self.zero : self.linear] = -vector[self.zero : self.linear]
         for rows in self.second_order_groups:
             short[self.owner[rows[:, 0]]] = np.linalg.norm(vector[rows[:, 1:]], axis=1) - vector[rows[:, 0]]
         for order, rows in self.semidefinite_groups:
-            matrices = unpack(vector[rows], order)
-            try:
-                np.linalg.cholesky(matrices)
-            except np.linalg.LinAlgError:
-                short[self.owner[rows[:, 0]]] = -np.linalg.eigvalsh(matrices)[:, 0]
+            if not all_definite(unpack(vector[rows], order)):
+                short[self.owner[rows[:, 0]]] = -np.linalg.eigvalsh(unpack(vector[rows], order))[:, 0]
         return np.maximum(short, 0)
 
 

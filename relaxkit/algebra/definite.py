@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 
 from relaxkit.algebra.arrays import EPS, Floats, Sparse
 from relaxkit.algebra.cholesky import partial_cholesky
+from relaxkit.algebra.dense import all_definite
 from relaxkit.algebra.ordering import Elimination, TooMuchFill, elimination_of
 from relaxkit.algebra.randomised import FEW_STEPS, MOST_STEPS, Verdict, is_plainly_indefinite, randomised_test
 from relaxkit.algebra.symmetric import Symmetric
@@ -166,18 +167,15 @@ def _fold_border(
 
 
 def all_semidefinite(matrices: Floats) -> bool:
-    """Whether each matrix of a stack is proven to be semidefinite."""
+    """Whether each matrix of a stack is proven to be semidefinite. It overwrites them."""
     order = matrices.shape[-1]
     diagonal = np.arange(order)
-    shifted = matrices.copy()
     # The bound on E above has a norm of at most g times the trace.
     margin = rounding_margin(order) * np.abs(matrices[:, diagonal, diagonal]).sum(axis=1)
-    shifted[:, diagonal, diagonal] -= margin[:, None]
-    try:
-        np.linalg.cholesky(shifted[matrices.any(axis=(1, 2))])
-    except np.linalg.LinAlgError:
-        return False
-    return bool(np.isfinite(shifted).all())
+    if not margin.all():
+        matrices, margin = matrices[kept := matrices.any(axis=(1, 2))], margin[kept]
+    matrices[:, diagonal, diagonal] -= margin[:, None]
+    return bool(np.isfinite(matrices).all()) and all_definite(matrices)
 
 
 def rounding_margin(order: int) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from relaxkit.algebra.arrays import Floats, Ints, Sparse, row_dots, totals
+from relaxkit.algebra.dense import thin_product
 from relaxkit.algebra.multiply import sparse_product
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.control import require_memory
@@ -37,7 +38,7 @@ class Symmetric:
         return isinstance(self.base, np.ndarray)
 
     def __matmul__(self, columns: Floats) -> Floats:
-        result: Floats = self.base @ columns if self.is_dense else sparse_product(self.base, columns)
+        result: Floats = (thin_product if self.is_dense else sparse_product)(self.base, columns)
         if len(self.weights):
             result += (self.vectors.T * self.weights) @ (self.vectors @ columns)
         return result
@@ -97,23 +98,34 @@ def matrices_of(functions: Quadratics, order: int) -> Floats:
     """One dense symmetric matrix for each function."""
     plain = functions.where(~functions.factored)
     places = (plain.row * order + plain.left) * order + plain.right
-    halves = totals(places, plain.weight / 2, functions.count * order * order).reshape(-1, order, order)
-    if plain is not functions:
-        rest = functions.where(functions.factored)
-        factors, starts = _widened(rest.factors, order), rest.row.searchsorted(np.arange(rest.count + 1))
-        for row in np.diff(starts).nonzero()[0]:
-            terms = slice(starts[row], starts[row + 1])
-            left, right = (_forms(factors, end[terms]) for end in (rest.left, rest.right))
-            halves[row] += (left.T * (rest.weight[terms] / 2)) @ right
-    return halves + halves.mT
+    matrices = totals(places, plain.weight / 2, functions.count * order * order).reshape(-1, order, order)
+    if plain is functions and order < 50:
+        return matrices + matrices.mT
+    rest = functions.where(functions.factored)
+    starts = rest.row.searchsorted(np.arange(rest.count + 1))
+    # One at a time, so that no second stack is needed.
+    for matrix, first, last in zip(matrices, starts, starts[1:], strict=False):
+        if first < last:
+            _add_products(
+                matrix,
+                rest.factors,
+                rest.left[first:last],
+                rest.right[first:last],
+                rest.weight[first:last] / 2,
+            )
+        matrix += matrix.T
+    return matrices
 
 
-def _forms(factors: Floats, index: Ints) -> Floats:
-    """The coefficients on z of these entries of u."""
-    forms, is_factor = np.zeros((len(index), factors.shape[1])), index < 0
-    forms[is_factor] = factors[index[is_factor]]
-    forms[~is_factor, index[~is_factor]] = 1
-    return forms
+def _add_products(matrix: Floats, factors: Floats, left: Ints, right: Ints, weight: Floats) -> None:
+    """Add terms that have a factor at one end or both. Each goes in as itself or as its transpose."""
+    low, high, width = np.minimum(left, right), np.maximum(left, right), factors.shape[1]
+    forms, is_single = factors[low] * weight[:, None], high >= 0
+    if is_single.all() and (np.diff(high) > 0).all():
+        matrix[high, :width] += forms
+        return
+    np.add.at(matrix[:, :width], high[is_single], forms[is_single])
+    matrix[:width, :width] += factors[high[~is_single]].T @ forms[~is_single]
 
 
 def _widened(factors: Floats, order: int) -> Floats:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -30,7 +31,7 @@ class _SharedLimit:
     """The limit is process-wide, so the first solve to start sets it and the last to end lifts it."""
 
     def __init__(self) -> None:
-        self._lock, self._is_limited = threading.Lock(), False
+        self._lock, self.is_held = threading.Lock(), False
         self._users: list[int] = []
         self._allowed: list[int] = []
 
@@ -48,7 +49,7 @@ class _SharedLimit:
                 self._set(limited=False)
 
     def _set(self, limited: bool) -> None:
-        self._is_limited = limited
+        self.is_held = limited
         for library, allowed in zip(_libraries(), self._allowed, strict=True):
             library.set_num_threads(1 if limited else allowed)
 
@@ -58,10 +59,15 @@ class _SharedLimit:
         # The most, since some solvers bring a BLAS that is built for one thread.
         return max(self._allowed, default=1) if len(set(self._users)) == 1 else 1
 
+    @property
+    def spare(self) -> int:
+        """The threads that a step may start itself: none while BLAS has them."""
+        return self.available - 1 if self.is_held else 0
+
     @contextmanager
     def lifted(self, pays: bool = True) -> Iterator[None]:
         """The user's own setting, for a step that is large enough."""
-        if not pays or self.available == 1 or not self._is_limited:
+        if not pays or self.available == 1 or not self.is_held:
             yield
             return
         self._set(limited=False)
@@ -83,5 +89,18 @@ def threads_for(entries: float) -> Iterator[None]:
 
 def side_by_side(work: Callable[[Part], object], parts: Sequence[Part]) -> None:
     """Do the parts on the available threads. The work must release the GIL, and not depend on their order."""
-    with ThreadPoolExecutor(ONE_THREAD.available) as pool:
-        list(map(work, parts) if len(parts) == 1 else pool.map(work, parts))
+    waiting, helpers = iter(parts), min(ONE_THREAD.spare, len(parts) - 1)
+
+    def drain() -> None:
+        for part in waiting:
+            work(part)
+
+    if helpers < 1:
+        drain()
+        return
+    with ThreadPoolExecutor(helpers) as pool:
+        # A context carries NumPy's error state.
+        futures = [pool.submit(copy_context().run, drain) for _ in range(helpers)]
+        drain()
+    for future in futures:
+        future.result()

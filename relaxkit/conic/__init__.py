@@ -14,12 +14,13 @@ from relaxkit.algebra.cones import (
     triangle,
     unpack,
 )
+from relaxkit.algebra.dense import cholesky, inverse_from, matrix_product, thin_product
 from relaxkit.algebra.jit import Kernel
 from relaxkit.algebra.ordering import factor_entries
 from relaxkit.algebra.products import effective_lengths, with_stars_factored
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrices_of, matrix_of
-from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM
+from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM, side_by_side
 from relaxkit.conic.backend import ConicBackend, Estimate, Size
 from relaxkit.conic.face import restrict
 from relaxkit.conic.native_picos import cvxopt_matrix, to_picos
@@ -51,23 +52,28 @@ __all__ = [
     "Symmetric",
     "add",
     "block_functions",
+    "cholesky",
     "cvxopt_matrix",
     "effective_lengths",
     "factor_entries",
+    "inverse_from",
     "lanes",
     "lower_triangle_order",
     "marked",
     "matrices_of",
     "matrix_entries",
     "matrix_of",
+    "matrix_product",
     "pack",
     "packed_position",
     "packing_scale",
     "ranges",
     "restrict",
     "row_dots",
+    "side_by_side",
     "square_storage",
     "stack",
+    "thin_product",
     "to_picos",
     "totals",
     "triangle",

@@ -74,19 +74,20 @@ def prove_bound(
     persist: bool = True,
     prover: Prover | None = None,
     is_interior: bool = False,
+    is_gram: bool = False,
 ) -> float:
     """A proven lower bound, or minus infinity. The search ends once it reaches `target`.
 
     Without `persist`, a large problem gets one try. Where S or r must be strictly on the right side, the
     multipliers are blended with `anchor`, ideally a point well inside the dual's feasible set. By default it
     is close to zero, so that the blend leans on the convexity of the cost. Multipliers from an interior-point
-    method, marked `is_interior`, mostly need none.
+    method, marked `is_interior`, mostly need none. `is_gram` says that their matrices were made from factors.
     """
     if not np.isfinite(multipliers).all():
         return -math.inf
     prover, open_ended = prover or Prover(), ~np.isfinite(envelope.upper - envelope.lower)
     with np.errstate(all="ignore"):
-        multipliers = moved_inside(problem.cones, multipliers)
+        multipliers = moved_inside(problem.cones, multipliers, is_gram)
         if is_unbalanced(problem, multipliers, open_ended):
             # Multipliers from well inside their cones need no rebalancing, which is by far the dearest step.
             found = _bound_from(problem, envelope, multipliers, target, prover)
@@ -98,9 +99,7 @@ def prove_bound(
         if anchor is not None:
             anchor = rebalanced(problem, moved_inside(cones, anchor), open_ended)
         else:
-            anchor = cones.identity()
-            anchor[: cones.linear] = 0
-            anchor *= (anchor @ multipliers) / max(anchor.sum(), 1)
+            anchor = _central(problem, multipliers, envelope.pinned)
         value = problem.dual_value(multipliers)
         allowance = max(value - target, 1e-9 * abs(value), 1e-300)
         # The anchor may use up the allowance, unless a shift of the bounded coordinates needs its part.
@@ -118,6 +117,18 @@ def prove_bound(
                 if best >= target - 0.01 * allowance:
                     return best
     return best
+
+
+def _central(problem: ConicProblem, multipliers: Floats, pinned: bool) -> Floats:
+    """Multiples of the identity, as large as the multipliers of the matrix inequalities, and 0 for other rows."""
+    anchor, rows = problem.cones.identity(), problem.block_rows
+    anchor[: problem.cones.linear] = 0
+    anchor *= (anchor @ multipliers) / max(anchor.sum(), 1)
+    if pinned and problem.cones.semidefinite:
+        # Row 0 takes up what the constants of those rows cost, so that the anchor's value is its true one.
+        constants = rows.where((rows.left == 0) & (rows.right == 0) & (rows.row > 0))
+        anchor[0] = multipliers[0] + constants.weight @ (multipliers - anchor)[constants.row]
+    return anchor
 
 
 def _tries(

@@ -114,6 +114,7 @@ class _Proof:
                 persist=persist,
                 prover=task.prover,
                 is_interior=not self._plan.backend.warm_starts,
+                is_gram=self._plan.dual and self._plan.backend.takes_blocks,
             )
         if is_solved and solution.correction is not None:
             # The whole matrix may prove more than weak blocks do, but the bound should be that of the blocks.
@@ -187,7 +188,7 @@ def _attempts(
     if not plan.backend.takes_blocks:
         steps += [flatten, drop_redundancy]
     if plan.dual:
-        settings = replace(settings, ceiling=math.inf)
+        settings = replace(settings, ceiling=math.inf, is_dual=True)
     problem, way_back = chain(layout, *steps)
     is_empty = not len(problem.cost) and not problem.orders
     for solution in (

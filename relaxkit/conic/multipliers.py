@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 
-from relaxkit.algebra.arrays import EPS, Bools, Floats, Sparse, maxima, power_of_two, totals
-from relaxkit.algebra.cones import Cones, pack, packed_position, triangle, unpack
+from relaxkit.algebra.arrays import EPS, Bools, Floats, Sparse, marked, power_of_two, totals
+from relaxkit.algebra.cones import Cones, pack, packed_position, unpack
 from relaxkit.algebra.definite import Prover, all_semidefinite, rounding_margin
 from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.conic.problem import ConicProblem
@@ -27,30 +27,38 @@ def inside(cones: Cones, multipliers: Floats, radius: Floats) -> bool:
     )
 
 
-def moved_inside(cones: Cones, multipliers: Floats) -> Floats:
-    """A nearby point of the dual cones, far enough inside for `inside` to prove it."""
+def moved_inside(cones: Cones, multipliers: Floats, is_close: bool = False) -> Floats:
+    """A nearby point of the dual cones, far enough inside for `inside` to prove it.
+
+    `is_close` spares a test: it says that the matrices are semidefinite but for rounding.
+    """
 
     def padded(vector: Floats) -> Floats:
         vector[cones.zero : cones.linear] = vector[cones.zero : cones.linear].clip(0)
-        if not cones.semidefinite:
-            return vector
-        identity = cones.identity()
-        identity[: cones.linear] = 0
-        traces = totals(cones.owner, np.abs(vector) * identity, 0)[cones.owner]
-        return vector + 4 * rounding_margin(max(cones.semidefinite)) * traces * identity
+        for order, rows in cones.semidefinite_groups:
+            diagonal = rows[:, packed_position(np.arange(order), np.arange(order))]
+            vector[diagonal] += (
+                4 * rounding_margin(order) * np.abs(vector[diagonal]).sum(axis=1, keepdims=True)
+            )
+        return vector
 
     clipped = padded(multipliers.copy())
-    return (
-        clipped if inside(cones, clipped, np.zeros(cones.size)) else padded(cones.project_dual(multipliers))
-    )
+    is_close = is_close or inside(cones, clipped, np.zeros(cones.size))
+    return clipped if is_close else padded(cones.project_dual(multipliers))
 
 
 def reduced_costs(problem: ConicProblem, multipliers: Floats, radius: Floats) -> tuple[Floats, Floats]:
     """The Lagrangian's coefficient on each scalar, and a bound on its error."""
-    sizes = abs(problem.matrix)
-    lengths = np.bincount(sizes.indices, minlength=len(problem.cost))
-    error = (lengths + 8) * EPS * (np.abs(problem.cost) + np.abs(multipliers) @ sizes) + radius @ sizes
-    return problem.cost - multipliers @ problem.matrix, np.where(lengths > 0, error, 0)
+    columns = problem.columns
+    lengths, sizes = np.diff(columns.indptr), np.abs(columns.data)
+    # An empty run would give the entry after it.
+    starts, error = columns.indptr[:-1][lengths > 0], np.zeros(len(lengths))
+    error[lengths > 0] = np.abs(problem.cost[lengths > 0]) + np.add.reduceat(
+        sizes * np.abs(multipliers[columns.indices]), starts
+    )
+    error *= (lengths + 8) * EPS
+    error[lengths > 0] += np.add.reduceat(sizes * radius[columns.indices], starts)
+    return problem.cost - columns @ multipliers, error
 
 
 def is_unbalanced(problem: ConicProblem, multipliers: Floats, columns: Bools) -> bool:
@@ -77,11 +85,11 @@ def rebalanced(problem: ConicProblem, multipliers: Floats, columns: Bools) -> Fl
     for order, rows in cones.semidefinite_groups:
         values, vectors = np.linalg.eigh(unpack(multipliers[rows], order))
         roots.append((order, rows, vectors * np.sqrt(values.clip(0))[:, None, :]))
-    scaled = problem.matrix[:, columns].T.toarray()
+    scaled = problem.columns[columns].toarray()
     scaled[:, : cones.linear] *= freedom
     for order, rows, root in roots:
         scaled[:, rows] = pack(root.mT @ unpack(scaled[:, rows], order) @ root)
-    residual = (problem.cost - multipliers @ problem.matrix)[columns]
+    residual = (problem.cost - problem.columns @ multipliers)[columns]
     step = linalg.lstsq(scaled, residual, cond=1e-14, lapack_driver="gelsy")[0]
     if not np.abs(step).max() < 0.5:
         return multipliers
@@ -98,55 +106,69 @@ def made_exact(problem: ConicProblem, multipliers: Floats, columns: Bools) -> tu
     step that would remove r is no longer than `norm(r)` over the matrix's smallest singular value.
     """
     cones = problem.cones
-    room = np.abs(multipliers)
-    for order, rows in cones.semidefinite_groups:
-        roots, (i, j) = np.sqrt(room[rows[:, packed_position(*[np.arange(order)] * 2)]]), triangle(order)
-        room[rows] = roots[:, i] * roots[:, j]
+    matrix = problem.columns if columns.all() else problem.columns[columns]
+    # Only the rows that the columns reach move, but `inside` reads the radius on the diagonals.
+    moving = (marked(matrix.indices, cones.size) | (cones.identity() > 0)).nonzero()[0]
+    room = np.sqrt(np.abs(multipliers[cones.diagonal_rows(moving)])).prod(axis=0)
     # A multiplier close to its cone's boundary may hardly move.
-    freedom = np.where(room > 0, power_of_two(np.sqrt(room / (room.max() or 1))), 0)
+    freedom = np.zeros(cones.size)
+    freedom[moving] = np.where(room > 0, power_of_two(np.sqrt(room / (room.max(initial=0) or 1))), 0)
     freedom[: cones.zero] = 1
-    matrix = sparse.diags_array(freedom) @ problem.matrix[:, columns]
-    norms = np.sqrt(totals(matrix.indices, matrix.data**2, matrix.shape[1]))
+    lengths, data = np.diff(matrix.indptr), matrix.data * freedom[matrix.indices]
+    norms = np.sqrt(totals(np.repeat(np.arange(len(lengths)), lengths), data**2, len(lengths)))
     if not norms.all():
         return None
-    scale = 1 / power_of_two(norms)
-    matrix = matrix @ sparse.diags_array(scale)
-    gram = (matrix.T @ matrix).tocsc()
+    scale, place = 1 / power_of_two(norms), np.zeros(cones.size, dtype=np.int32)
+    place[moving] = np.arange(len(moving))
+    matrix = sparse.csr_array(
+        (data * scale.repeat(lengths), place[matrix.indices], matrix.indptr), (len(scale), len(moving))
+    )
+    transposed = matrix.T.tocsr()
+    gram = matrix @ transposed
     try:
         solve = _solver(gram)
     except (RuntimeError, np.linalg.LinAlgError):
         return None
-    none = np.zeros(cones.size)
-    residual, error = reduced_costs(problem, multipliers, none)
+    multipliers, radius = multipliers.copy(), np.zeros(cones.size)
     for _ in range(2):
-        multipliers = multipliers + freedom * (matrix @ solve(scale * residual[columns]))
-        residual, error = reduced_costs(problem, multipliers, none)
-    direction = np.random.default_rng(0).normal(size=len(scale))
-    for _ in range(4):
-        direction = solve(direction / np.linalg.norm(direction))
-    smallest = _eigenvalue_floor(gram, matrix, guess=0.1 / float(np.linalg.norm(direction)))
+        residual = (problem.cost - problem.columns @ multipliers)[columns]
+        multipliers[moving] += freedom[moving] * (transposed @ solve(scale * residual))
+    residual, error = reduced_costs(problem, multipliers, radius)
+    smallest = _eigenvalue_floor(gram, matrix, solve)
     if not smallest > 0:
         return None
     length = np.linalg.norm(scale * (np.abs(residual) + error)[columns]) / np.sqrt(smallest)
-    touched = maxima(cones.owner, 1.0 * (np.diff(matrix.tocsr().indptr) > 0), cones.size)[cones.owner]
+    owner = cones.owner[moving]
+    touched = moving[marked(owner[matrix.indices[data != 0]], owner.max() + 1)[owner]]
     # The factor covers the rounding of `freedom` to powers of two, and that of this line.
-    return multipliers, 3 * length * freedom * touched
+    radius[touched] = 3 * length * freedom[touched]
+    return multipliers, radius
 
 
 def _solver(gram: Sparse) -> Callable[[Floats], Floats]:
-    if gram.nnz > gram.shape[0] ** 2 / 25:
+    if gram.nnz == np.count_nonzero(diagonal := gram.diagonal()):
+        return lambda vector: vector / diagonal
+    if gram.nnz > gram.shape[0] ** 2 / 25 - 400:
         factor = linalg.cho_factor(gram.toarray(), overwrite_a=True, check_finite=False)
         return partial(linalg.cho_solve, factor, check_finite=False)
     from scipy.sparse.linalg import splu
 
-    solve: Callable[[Floats], Floats] = splu(gram, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
+    solve: Callable[[Floats], Floats] = splu(
+        gram.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0
+    ).solve
     return solve
 
 
-def _eigenvalue_floor(gram: Sparse, matrix: Sparse, guess: float) -> float:
-    excess = Prover().excess(Symmetric.of((gram.T + gram) / 2), np.full(gram.shape[0], guess))
-    if excess is None:
-        return 0.0
-    sizes = abs(matrix).tocsc()
-    in_gram = (np.diff(sizes.indptr) + 4) * EPS * (sizes.sum(axis=1) @ sizes)
-    return float(guess - (excess + in_gram).max())
+def _eigenvalue_floor(gram: Sparse, matrix: Sparse, solve: Callable[[Floats], Floats]) -> float:
+    """A proven lower bound on the eigenvalues of `matrix @ matrix.T`, which `gram` is but for rounding."""
+    sizes, ones = abs(matrix), np.ones(gram.shape[0])
+    in_gram = (np.diff(sizes.indptr) + 4) * EPS * (sizes @ (ones @ sizes))
+    gershgorin = 2 * gram.diagonal() - abs(gram) @ ones * (1 + (len(ones) + 4) * EPS) - in_gram
+    if gershgorin.min() > 0.01:
+        return float(gershgorin.min())
+    direction = np.random.default_rng(0).normal(size=len(ones))
+    for _ in range(4):
+        direction = solve(direction / np.linalg.norm(direction))
+    guess = 0.1 / float(np.linalg.norm(direction))
+    excess = Prover().excess(Symmetric.of((gram.T.tocsr() + gram) / 2), guess * ones)
+    return 0.0 if excess is None else float(guess - (excess + in_gram).max())

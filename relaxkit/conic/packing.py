@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from relaxkit.algebra.arrays import Floats, Sparse, starts_of
-from relaxkit.algebra.cones import Cones, pack, packed_position, packing_scale, unpack
+from relaxkit.algebra.cones import Cones, pack, packed_entry, packed_position, packing_scale, unpack
 from relaxkit.algebra.products import expanded
 from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.conic.problem import ConicProblem
@@ -28,9 +28,7 @@ def block_functions(coefficients: Sparse, orders: Sequence[int]) -> Quadratics:
     """The inverse of `packed_coefficients`."""
     entries, starts = coefficients.tocoo(), Cones(semidefinite=orders).semidefinite_starts
     block = starts.searchsorted(entries.col, "right") - 1
-    position = entries.col - starts[block]
-    right = ((np.sqrt(8.0 * position + 1) - 1) / 2).astype(np.int64)
-    left = position - right * (right + 1) // 2
+    left, right = packed_entry(entries.col - starts[block])
     first = starts_of(np.array(orders, dtype=np.int64))[block]
     weight = entries.data * packing_scale(left, right)
     return Quadratics.of(entries.shape[0], entries.row.astype(np.int64), first + left, first + right, weight)

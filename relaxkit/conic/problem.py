@@ -55,6 +55,11 @@ class ConicProblem:
         """The block of each coordinate of X."""
         return np.repeat(np.arange(len(self.orders)), np.array(self.orders, dtype=np.int64))
 
+    @cached_property
+    def columns(self) -> Sparse:
+        """The transpose of `matrix`, whose products cost nothing for the many empty rows of a sparse LMI."""
+        return self.matrix.T.tocsr()
+
     def dual_value(self, multipliers: Floats) -> float:
         return self.constant - float(self.offset @ multipliers)
 

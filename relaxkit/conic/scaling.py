@@ -39,7 +39,7 @@ class Scaling:
         entry_rows = np.repeat(np.arange(cones.size), np.diff(matrix.indptr))
         sizes = np.maximum(_largest_terms(rows), maxima(entry_rows, np.abs(matrix.data), cones.size))
         sizes = np.where(sizes > 0, sizes, np.abs(self._constants) * (np.arange(cones.size) < cones.linear))
-        self._rows = 1 / power_of_two(maxima(cones.owner, sizes, cones.size))[cones.owner]
+        self._rows = (1 / power_of_two(maxima(cones.owner, sizes, cones.count)))[cones.owner]
         data = matrix.data * self._rows[entry_rows]
         self._columns = 1 / power_of_two(maxima(matrix.indices, np.abs(data), len(original.cost)))
         if len(data):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -48,18 +48,14 @@ def matrix_inequality(owner: str | None, shape: Shape, functions: Quadratics) ->
     probe = np.random.default_rng(0).uniform(1, 2, functions.width)
     values = functions.at(probe).reshape(shape)
     mismatch = np.abs(values - values.T)
-    if mismatch.max(initial=0) > 1e-9 * functions.absolute().at(probe).max(initial=0):
+    if mismatch.any() and mismatch.max() > 1e-9 * functions.absolute().at(probe).max():
         i, j = np.unravel_index(mismatch.argmax(), shape)
         raise ModelError(
             f"a matrix inequality needs a symmetric matrix, but [{i}, {j}] and [{j}, {i}] differ"
         )
-    row, column = np.divmod(functions.row, order)
-    packed = Quadratics.of(
-        order * (order + 1) // 2,
-        packed_position(row, column),
-        functions.left,
-        functions.right,
-        functions.weight / packing_scale(row, column),
-        functions.factors,
-    )
+    # The lower triangle, row by row, is in packed order already.
+    lower = functions.where(np.tri(order, dtype=bool).ravel()[functions.row])
+    row, column = np.divmod(lower.row, order)
+    weight = lower.weight * packing_scale(row, column)
+    packed = replace(lower, count=order * (order + 1) // 2, row=packed_position(row, column), weight=weight)
     return Constraint(owner, shape, packed.merged(), Relation.SEMIDEFINITE)

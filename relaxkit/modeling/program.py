@@ -85,13 +85,9 @@ class Program:
         """The relative violation that each cone forgives."""
         rows, is_continuous = self.rows, ~self.discrete & (self.lower < self.upper)
         moves = rows.absolute().extended(is_continuous.astype(np.float64)) > 0
-        inexact = marked(self.cones.owner[rows.row[moves[rows.left] | moves[rows.right]]], self._cone_count)
+        inexact = marked(self.cones.owner[rows.row[moves[rows.left] | moves[rows.right]]], self.cones.count)
         inexact[self.cones.linear :] = True
         return np.where(inexact, FEASIBILITY, DISCRETE_FEASIBILITY)
-
-    @property
-    def _cone_count(self) -> int:
-        return self.cones.linear + len(self.cones.semidefinite)
 
     @cached_property
     def _absolute_rows(self) -> Quadratics:
@@ -100,7 +96,7 @@ class Program:
     def row_sizes(self, z: Floats) -> Floats:
         """For each cone, the size of its terms near z: what its violation is measured against."""
         sizes = self._absolute_rows.at(np.maximum(np.abs(z), np.where(self.discrete, 0, self._floor)))
-        return maxima(self.cones.owner, sizes, self._cone_count)
+        return maxima(self.cones.owner, sizes, self.cones.count)
 
     @cached_property
     def _floor(self) -> Floats:

@@ -63,6 +63,7 @@ class Interior(ConicBackend):
 def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
     problem, point = form.problem, Iterate(form)
     best, least, idle, goal = point, math.inf, 0, 0.3
+    has_yielded = False
     size = max(form.edges[-1], problem.cones.size / 2)
     if settings.is_convex and size < _CHEAP_DIGITS_BELOW:
         goal = min(goal, 1e-8 / settings.tol)
@@ -79,7 +80,7 @@ def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
             best, least = copy(point), error
         if error <= goal:
             yield solution(Status.SOLVED, point)
-            goal = error / 10
+            goal, has_yielded = error / 10, True
         limit = settings.budget.exhausted() or (
             iteration == settings.max_iterations and Status.ITERATION_LIMIT
         )
@@ -94,7 +95,7 @@ def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
         if (
             not length > 1e-6
             or not math.isfinite(point.gap)
-            or idle > _PATIENCE
+            or idle > (1 if least <= 0.3 and not has_yielded else _PATIENCE)
             or iteration > _MOST_ITERATIONS
         ):
             yield solution(Status.SOLVED if least <= 0.9 else Status.INACCURATE, best)

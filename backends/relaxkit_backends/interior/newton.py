@@ -32,6 +32,14 @@ class Newton:
         if self._on_bounded.nnz > np.prod(self._on_bounded.shape) / 20 - 500:
             self._on_bounded = self._on_bounded.toarray()
 
+    def prices(self) -> Floats:
+        """The multiplier with which each bound alone would pay for its scalar's cost; 0 for other rows."""
+        problem = self._form.problem
+        prices = np.zeros(len(problem.offset))
+        if len(problem.cost):
+            prices[self._bounds] = problem.cost[self._columns] / self._slopes
+        return prices
+
     def factorised(self, matrices: list[Floats], inverses: list[Floats], ratios: Floats) -> Solve:
         """`ratios` holds each row's slack over its multiplier, and 0 for an equality."""
         schur = np.diag(ratios)
@@ -44,7 +52,9 @@ class Newton:
         pulls, on_bounded = self._slopes / ratios[bounds], self._on_bounded
         give = 1 / totals(columns, pulls * self._slopes, len(is_bounded))[is_bounded]
         if len(bounds):
-            schur = schur[rest].take(rest, axis=1) + (on_bounded * give) @ on_bounded.T
+            schur = schur[: len(rest), : len(rest)] if bounds[0] == len(rest) else schur[np.ix_(rest, rest)]
+            added = (on_bounded * give) @ on_bounded.T
+            schur += added if isinstance(added, np.ndarray) else added.toarray()
         reduced = _bordered_solver(schur, self._on_free)
 
         def solve(first: Floats, second: Floats) -> tuple[Floats, Floats]:

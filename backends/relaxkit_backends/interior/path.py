@@ -6,14 +6,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from relaxkit.conic import Floats
+from relaxkit.conic import Floats, cholesky, inverse_from, matrix_product
 from relaxkit_backends.interior.newton import Newton, Solve
+from relaxkit_backends.interior.reach import Reach
 from relaxkit_backends.interior.standard import Standard
-
-_LENGTHS = (1.1, 1.03, 0.99, 0.95, 0.9, 0.84, 0.77, 0.7, 0.62, 0.53, 0.44, 0.35, 0.27, 0.2, 0.14)
-"""The steps that are tried. A few Cholesky factorisations cost far less than the eigenvalue that gives the best."""
 
 
 class Direction(NamedTuple):
@@ -36,14 +33,17 @@ class Iterate:
         self.x, self.y = np.zeros(len(problem.cost)), np.zeros(len(problem.offset))
         self.s = np.maximum((problem.offset + form.values(self.X))[form.signed], size)
         price = max([1.0, *(2 * math.sqrt(np.vdot(cost, cost) / len(cost)) for cost in form.costs)])
-        price *= 1.0 if size == 1 else 10.0
+        price *= 1.0 if size == 1 else 5.0
         self.S = [price * identity for identity in identities]
+        # A scalar that is dear, as the multiplier of a loose bound is, starts close to its own bound.
+        self.s = 1 / np.maximum(1 / self.s, self._newton.prices()[form.signed] / (price * size))
         self.y[form.signed] = price * size / self.s
         self._degree = max(form.edges[-1] + len(self.s), 1)
         self._residuals: list[Floats] | None = [
             cost - block.combination(self.y) - S
             for cost, block, S in zip(form.costs, form.blocks, self.S, strict=True)
         ]
+        self._reaches = [(Reach(stride), Reach(stride)) for stride in (2, 1)]
         self._measure()
 
     def _measure(self) -> None:
@@ -69,23 +69,23 @@ class Iterate:
         ratios[signed] = self.s / y
         solve = self._newton.factorised(self.X, inverses, ratios)
         drifts = self._residuals and [
-            X @ residual for X, residual in zip(self.X, self._residuals, strict=True)
+            -matrix_product(X, residual) for X, residual in zip(self.X, self._residuals, strict=True)
         ]
-        guess = self._direction(solve, inverses, drifts and [-drift for drift in drifts], 0.0)
-        ahead, behind = (min(1.0, length) for length in self._reach(guess))
-        gap = _dot(_moved(self.X, guess.X, ahead), _moved(self.S, guess.S, behind))
+        guess = self._direction(solve, inverses, drifts, 0.0)
+        ahead, behind = (min(1.0, length) for length in self._reach(guess, 0))
+        gap = _dot(self.X, self.S) + ahead * _dot(guess.X, self.S) + behind * _dot(self.X, guess.S)
+        gap += ahead * behind * _dot(guess.X, guess.S)
         gap += float((self.s + ahead * guess.s) @ (y + behind * guess.y[signed]))
-        shorter = min(ahead, behind)
-        centre = (
-            min(1.0, max(gap / (self.gap or 1.0), 0.0)) ** max(1.0, 3 * shorter**2) * self.gap / self._degree
-        )
+        centre = min(1.0, max(gap / (self.gap or 1.0), 0.0)) ** 2 * self.gap / self._degree
 
         aims = []
-        for k, (dX, dS) in enumerate(zip(guess.X, guess.S, strict=True)):
-            aims.append(aim := -(dX @ dS + drifts[k]) if drifts else -(dX @ dS))
-            aim.ravel()[:: len(aim) + 1] += centre
+        for k, (block, dX, dS) in enumerate(zip(self._form.blocks, guess.X, guess.S, strict=True)):
+            aim = dX * -dS.diagonal() if block.is_diagonal and not drifts else matrix_product(dX, -dS)
+            aims.append(aim + drifts[k] if drifts else aim)
+            aims[k].ravel()[:: len(aim) + 1] += centre
         step = self._direction(solve, inverses, aims, (centre - guess.s * guess.y[signed]) / y)
-        ahead, behind = (min(1.0, (0.9 + 0.08 * shorter) * length) for length in self._reach(step))
+        share = 0.92 + 0.07 * min(ahead, behind)
+        ahead, behind = (min(1.0, share * length) for length in self._reach(step, 1))
         self.X, self.x, self.s = (
             _moved(self.X, step.X, ahead),
             self.x + ahead * step.x,
@@ -103,28 +103,38 @@ class Iterate:
         self, solve: Solve, inverses: list[Floats], aims: list[Floats] | None, slacks: Floats | float
     ) -> Direction:
         """The step after which X is `aims @ inverses` and s is `slacks`, but for the part that depends on dy."""
-        form, first = self._form, -self._fixed
+        form, first, targets = self._form, -self._fixed, {}
         if aims:
-            targets = [_symmetric(aim @ Z) for aim, Z in zip(aims, inverses, strict=True)]
-            first -= form.values(targets)
+            reached = np.zeros(len(first))
+            for k, (block, aim, Z) in enumerate(zip(form.blocks, aims, inverses, strict=True)):
+                if block.is_diagonal:
+                    block.add_diagonal_values(reached, aim, Z)
+                else:
+                    targets[k] = matrix_product(aim, Z)
+                    block.add_values(reached, (targets[k] + targets[k].T) / 2)
+            first -= reached
         first[form.signed] += slacks
         dy, dx = solve(first, self._reduced)
         dX, dS = [], []
         for k, (block, X, Z) in enumerate(zip(form.blocks, self.X, inverses, strict=True)):
-            change = block.combination(dy)
-            dX.append(_symmetric(X @ change @ Z) - X)
-            if aims:
-                dX[k] += targets[k]
-            dS.append(self._residuals[k] - change if self._residuals else -change)
+            if block.is_diagonal:
+                change = np.diag(-block.diagonal(dy))
+                whole = matrix_product(aims[k] - X * change.diagonal() if aims else X * -change.diagonal(), Z)
+            else:
+                change = block.combination(-dy)
+                whole = matrix_product(matrix_product(X, change), Z)
+                whole = np.subtract(targets.get(k, 0.0), whole, out=whole)
+            dX.append(whole + whole.T)
+            dX[k] *= 0.5
+            dX[k] -= X
+            dS.append(self._residuals[k] + change if self._residuals else change)
         ds = slacks - self.s * (1 + dy[form.signed] / self.y[form.signed])
         return Direction(dX, dx, ds, dS, dy)
 
-    def _reach(self, step: Direction) -> tuple[float, float]:
+    def _reach(self, step: Direction, stage: int) -> tuple[float, float]:
         """Lengths at which each side is still inside its cones."""
-        signed = self._form.signed
-        return _longest(self.X, step.X, self.s, step.s), _longest(
-            self.S, step.S, self.y[signed], step.y[signed]
-        )
+        signed, (primal, dual) = self._form.signed, self._reaches[stage]
+        return primal(self.X, step.X, self.s, step.s), dual(self.S, step.S, self.y[signed], step.y[signed])
 
 
 def _first_size(form: Standard, identities: list[Floats]) -> float:
@@ -134,51 +144,15 @@ def _first_size(form: Standard, identities: list[Floats]) -> float:
         tight = (problem.offset + form.values(identities) == 0) & (problem.block_rows.lengths <= 2)
         if tight.sum() >= form.edges[-1]:
             return 1.0
-    return 10 * max(1.0, float(np.abs(problem.offset).max(initial=0)))
-
-
-def _longest(matrices: list[Floats], changes: list[Floats], vector: Floats, change: Floats) -> float:
-    length = _LENGTHS[0]
-    if len(vector):
-        length = 1 / max(1 / length, -float((change / vector).min()))
-    for matrix, step in zip(matrices, changes, strict=True):
-        if not _is_definite(matrix + length * step):
-            length = _bisected(matrix, step, length)
-    return length
-
-
-def _bisected(matrix: Floats, step: Floats, too_long: float) -> float:
-    scale = 1.0
-    while scale > 1e-8:
-        fails, holds = sum(scale * length >= too_long for length in _LENGTHS) - 1, len(_LENGTHS)
-        while holds - fails > 1:
-            middle = (fails + holds) // 2
-            if _is_definite(matrix + scale * _LENGTHS[middle] * step):
-                holds = middle
-            else:
-                fails = middle
-        if holds < len(_LENGTHS):
-            return scale * _LENGTHS[holds]
-        scale *= 0.1
-    return 0.0
-
-
-def _is_definite(matrix: Floats) -> bool:
-    return not lapack.dpotrf(matrix.T, 1, 0, 1)[1]
+    # A loose bound on a scalar says nothing of the solution's size.
+    telling = form.has_terms | (np.arange(len(problem.offset)) < problem.cones.zero)
+    return 5 * max(1.0, float(np.abs(problem.offset[telling]).max(initial=0)))
 
 
 def _inverse(matrix: Floats) -> Floats:
-    root, failure = lapack.dpotrf(matrix.T, lower=True)
-    if failure:
+    if (root := cholesky(matrix.copy(), clean=True)) is None:
         raise ArithmeticError("rounding has taken the slack matrix out of its cone")
-    root = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
-    return np.asarray(root.T @ root)
-
-
-def _symmetric(matrix: Floats) -> Floats:
-    total = matrix + matrix.T
-    total *= 0.5
-    return total
+    return inverse_from(root)
 
 
 def _moved(matrices: list[Floats], changes: list[Floats], length: float) -> list[Floats]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from relaxkit.conic import ConicBackend, ConicProblem, Estimate, Settings, Size, Solution, SolverError
 from relaxkit_backends.lowrank.multipliers import method_of_multipliers
+from relaxkit_backends.lowrank.newton import newton_rounds
 from relaxkit_backends.lowrank.structure import MOST_TERMS_PER_ROW, Structure
 from relaxkit_backends.lowrank.sweeps import row_sweeps
 
@@ -57,6 +58,12 @@ class LowRank(ConicBackend):
             return Estimate(
                 1e-3 + sweeps * (5e-8 * order + 2.5e-9 * terms), memory / 10 + 100 * terms, 2 * sweeps
             )
+        is_plain = (
+            len(size.orders) == 1 and not size.scalars and not len(nulls) and cones.size == cones.linear
+        )
+        if is_plain and cones.size <= 40 and order > 60 and (order <= 300 or lengths.max() > order**2 / 8):
+            step = 3e-5 + 4e-12 * order**3 + 1.3e-9 * lengths.sum()
+            return Estimate(2e-3 + 80 * step, memory + 8.0 * order**2 * (6 + cones.size), 80)
         # It needs hundreds of steps on a lift, and far more on a problem that looks like none.
         unlike = (
             30 * (size.scalars > order) + 30 * (cones.size > cones.linear) + 10 * (cones.zero > 4 * order)
@@ -81,4 +88,6 @@ def _solutions(structure: Structure, settings: Settings, start: Solution | None)
         if settings.has_rival and settings.max_iterations:
             # The limit was reckoned in sweeps, and the steps that follow are far dearer.
             settings = replace(settings, max_iterations=settings.max_iterations // 10)
+    if structure.suits_newton:
+        yield from newton_rounds(structure, settings, start)
     yield from method_of_multipliers(structure, settings, start)

@@ -18,7 +18,7 @@ class Couplings:
 
     def __init__(self, structure: Structure, multipliers: Floats | None) -> None:
         problem, order = structure.problem, structure.order
-        self._rows, self._offset = structure.coupling, problem.offset[structure.coupling]
+        self._rows, self._offset = structure.is_coupling.nonzero()[0], problem.offset[structure.is_coupling]
         terms = problem.block_rows.take(self._rows).pruned()
         null = problem.null_vectors[problem.null_vectors.any(axis=1)].reshape(-1, order)
         self._map, self._null = RowMap(terms, order), slice(len(terms.factors), None)

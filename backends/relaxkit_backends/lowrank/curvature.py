@@ -29,9 +29,7 @@ class Curvature:
     def inverse(self, state: State, slack: Slack, steps: int) -> Inverse:
         function, structure = self._function, self._function.structure
         problem, V = function.problem, state.V
-        active = (
-            (state.multipliers != 0) | (np.arange(problem.cones.size) < problem.cones.zero)
-        ) & structure.general
+        active = function.active(state)
         weights = function.penalty / state.denominator * active
         if slack.is_exact:
             on_factor = self._dense(state, slack, weights, thorough=structure.is_ratio or steps >= 400)

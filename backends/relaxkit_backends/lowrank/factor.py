@@ -41,7 +41,13 @@ def judged(
         value, unsettled = settings.ceiling, 1e-3 * unsettled
     allowed = settings.allowance(value, math.sqrt(max(structure.order, 1)))
     errors = Errors(max(abs(value - dual) / allowed, unsettled), loss / allowed, shortfall.violation)
-    return replace(solution, value=value), errors
+    multipliers, squares = solution.multipliers, structure.norms.bounds[1]
+    if settings.is_dual and 0 < squares.sum() < math.inf:
+        # A point must keep the slack matrix definite. Repairing it later would take that matrix's eigenvalues.
+        shift = -min(1.5 * loss + 0.02 * allowed, 0.7 * allowed) / squares.sum()
+        multipliers, rows = multipliers.copy(), structure.norms.rows[1]
+        multipliers[rows[rows >= 0]] += shift / structure.norms.weights[1, rows >= 0]
+    return replace(solution, value=value, multipliers=multipliers), errors
 
 
 def lowest_ritz_value(V: Floats, image: Floats) -> float:

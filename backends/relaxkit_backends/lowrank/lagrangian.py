@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relaxkit.conic import Floats, Quadratics, row_dots
+from relaxkit.conic import Bools, Floats, Quadratics, row_dots
 from relaxkit_backends.lowrank.row_map import RowMap
 from relaxkit_backends.lowrank.structure import Structure
 
@@ -36,7 +36,7 @@ class Lagrangian:
         used = structure.general.copy()
         used[0] |= structure.is_ratio
         self.terms = terms.where(used[terms.row])
-        self._map = RowMap(self.terms, structure.order)
+        self.map = RowMap(self.terms, structure.order)
         self._offset = problem.offset * structure.general
         self._transposed = problem.matrix.T.tocsr()
         self._radius = np.sqrt(np.where(structure.on_sphere, structure.norms.bounds[0], 1))
@@ -66,7 +66,7 @@ class Lagrangian:
             V = V * stretch
         image = structure.cost @ V
         objective = float(np.vdot(image, V))
-        rows = self._map.values(V)
+        rows = self.map.values(V)
         if len(x):
             objective += float(problem.cost @ x)
             rows += problem.matrix @ x
@@ -91,7 +91,7 @@ class Lagrangian:
             image += self.null.T @ force
         if structure.is_ratio:
             multipliers[0] = level / -problem.offset[0]
-        image -= self._map.pull(multipliers)
+        image -= self.map.pull(multipliers)
         radial = np.zeros(0)
         if self._has_spheres:
             radial = row_dots(image, V) * structure.on_sphere / self._radius**2
@@ -106,6 +106,11 @@ class Lagrangian:
     @property
     def null_penalty(self) -> float:
         return 4 * self.penalty
+
+    def active(self, state: State) -> Bools:
+        """The rows whose penalty acts at this point."""
+        is_equality = np.arange(len(state.rows)) < self.problem.cones.zero
+        return np.asarray(((state.multipliers != 0) | is_equality) & self.structure.general)
 
     def all_multipliers(self, state: State) -> Floats:
         multipliers = state.multipliers.copy()

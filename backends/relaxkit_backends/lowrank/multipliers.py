@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from relaxkit.conic import Floats, Settings, Solution, Status
+from relaxkit.conic import Settings, Solution, Status
 from relaxkit_backends.lowrank.curvature import Curvature
 from relaxkit_backends.lowrank.descent import descend
-from relaxkit_backends.lowrank.factor import Errors, Shortfall, judged
-from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
+from relaxkit_backends.lowrank.factor import Errors
+from relaxkit_backends.lowrank.rounds import assess, started
 from relaxkit_backends.lowrank.slack import Slack
 from relaxkit_backends.lowrank.structure import Structure
 
@@ -22,8 +22,6 @@ _STEPS_PER_UPDATE = 25
 _MOST_PLAIN_STEPS = 800
 _DEEP_SEARCH = 2e7
 """The most numbers in a Krylov basis."""
-_LEAST_FIRST_PENALTY = 0.03
-"""Short rounds between cuts end before the descent settles, and each would lower the penalty further."""
 _MOST_IDLE = 60
 """The updates in a row that may pass without the error falling."""
 
@@ -33,7 +31,7 @@ def method_of_multipliers(
 ) -> Iterator[Solution]:
     """Yield solutions that look converged, each more so than the last."""
     widest = max(structure.problem.orders, default=0)
-    function, V, x = _started(structure, settings, start)
+    function, V, x = started(structure, settings, start)
     curvature, slack = Curvature(function), None
     # A dense preconditioner costs hundreds of plain steps. It is needed for many rows, or once those steps have failed.
     is_hard = start is not None or widest <= 60 or structure.general.sum() > 2 * structure.order
@@ -61,7 +59,7 @@ def method_of_multipliers(
             return
 
         slack = Slack(function, V, function.all_multipliers(state), is_dense)
-        solution, errors = _assess(function, state, slack, settings)
+        solution, errors = assess(function, state, slack.lowest, settings)
         error = errors.primal + errors.dual
         if settings.verbose:
             print(
@@ -76,7 +74,7 @@ def method_of_multipliers(
                 # The proof may have met a negative direction that is too slight for a short search.
                 depth = int(np.clip(_DEEP_SEARCH / len(V), 40, 300))
                 slack = Slack(function, V, function.all_multipliers(state), False, depth)
-                errors = _assess(function, state, slack, settings)[1]
+                errors = assess(function, state, slack.lowest, settings)[1]
                 if errors.dual > 1:
                     strictness, refusals, best = 0.5, refusals - 0.5, math.inf
             plain_steps = plain_steps if refusals < 2 or not structure.is_small else 0
@@ -104,45 +102,3 @@ def method_of_multipliers(
                 [V, escapes[:, : widest - V.shape[1]] * 0.01 * math.sqrt(np.vdot(V, V) * state.denominator)]
             )
             function.widen(V.shape[1])
-
-
-def _started(
-    structure: Structure, settings: Settings, start: Solution | None
-) -> tuple[Lagrangian, Floats, Floats]:
-    problem, rng = structure.problem, np.random.default_rng(settings.seed)
-    widest = max(problem.orders, default=0)
-    if start is None or not start.factor.any():
-        usual = 4 if structure.is_ratio and widest > 30 else 10 if structure.on_sphere.sum() < 1000 else 16
-        rank = min(widest, settings.options.get("rank", usual))
-        V = rng.standard_normal((structure.order, rank)) / math.sqrt(rank or 1)
-        return Lagrangian(structure, rank), V, np.zeros(len(problem.cost))
-    scale = float(start.factor[0] @ start.factor[0]) if structure.is_ratio else 1.0
-    # The old factor loses its negligible directions and gains two fresh ones. Its first may dwarf all others.
-    left, sizes, _ = np.linalg.svd(start.factor / math.sqrt(scale), full_matrices=False)
-    second = sizes[min(1, len(sizes) - 1)]
-    kept = min(widest, max(1, int((sizes > 1e-3 * second).sum())))
-    fresh = rng.standard_normal((len(left), min(2, widest - kept))) * 1e-2 * second / math.sqrt(len(left))
-    V = np.hstack([left[:, :kept] * sizes[:kept], fresh])
-    function = Lagrangian(structure, V.shape[1])
-    function.multipliers, function.penalty = (
-        start.multipliers * structure.general,
-        max(start.penalty or 1.0, _LEAST_FIRST_PENALTY),
-    )
-    return function, V, start.scalars / scale
-
-
-def _assess(function: Lagrangian, state: State, slack: Slack, settings: Settings) -> tuple[Solution, Errors]:
-    problem, scale = function.problem, math.sqrt(state.denominator)
-    multipliers, missed = function.all_multipliers(state), problem.cones.project_dual(-state.rows)
-    doubt = float(np.abs(state.multipliers * function.structure.general) @ np.abs(missed))
-    violation = float(np.abs(missed).max(initial=0))
-    if len(function.null):
-        leak = function.null @ state.V
-        doubt += 2 * abs(float(np.vdot(function.null_force(leak), leak))) / state.denominator
-        violation = max(violation, float(np.abs(leak).max()) / scale)
-    value = problem.constant + state.objective
-    factor, scalars = state.V / scale, state.scalars / state.denominator
-    solution = Solution(Status.SOLVED, scalars, multipliers, factor, value=value, penalty=function.penalty)
-    loss = -slack.lowest * float(np.vdot(factor, factor))
-    loss += float(np.linalg.norm(state.gradient[factor.size :]) * (1 + np.linalg.norm(state.scalars)))
-    return judged(solution, function.structure, settings, Shortfall(doubt, violation), loss)

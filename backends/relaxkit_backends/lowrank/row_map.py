@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from relaxkit.conic import Floats, Quadratics, effective_lengths, matrices_of
+from relaxkit.conic import Floats, Quadratics, effective_lengths, matrices_of, thin_product
 
 
 class RowMap:
@@ -43,7 +43,7 @@ class RowMap:
             (U @ U.T.copy()).ravel() if self._is_dense else self._entries.on_gram(U)
         )
         if len(self._full):
-            self._images = (self._matrices @ V).reshape(len(self._full), -1)
+            self._images = thin_product(self._matrices, V).reshape(len(self._full), -1)
             values[self._full] = self._images @ V.ravel()
         return values
 
@@ -62,3 +62,13 @@ class RowMap:
         if len(self._full):
             image[: self._order] += (multipliers[self._full] @ self._images).reshape(self._order, -1)
         return np.asarray(image[: self._order])
+
+    def matrix(self, multipliers: Floats) -> Floats:
+        """The weighted sum itself, as a dense matrix."""
+        terms, order = self._terms.scaled(multipliers), self._order
+        matrix = matrices_of(terms.summed(np.zeros(terms.count, dtype=np.int64), 1), order)[0]
+        if len(self._full):
+            matrix += (multipliers[self._full] @ self._matrices.reshape(len(self._full), -1)).reshape(
+                matrix.shape
+            )
+        return matrix

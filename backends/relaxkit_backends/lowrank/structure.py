@@ -109,7 +109,7 @@ class Structure:
         on_first = alone & (terms.left == 0) & (terms.right > 0) & is_pinned & can_wall[terms.right]
         self.first = limits(on_first, problem.offset)
         self.is_walled: Bools = np.isfinite(self.first.bounds).any(axis=0)
-        self.coupling: Ints = (~marked(terms.row[on_norms | on_first], cones.size)).nonzero()[0]
+        self.is_coupling: Bools = ~marked(terms.row[on_norms | on_first], cones.size)
 
         self.general: Bools = ~marked(self.norms.rows[:, self.on_sphere].ravel().clip(0), cones.size)
         self.general[0] = not self.is_ratio and 0 not in self.norms.rows[:, self.on_sphere]
@@ -123,7 +123,7 @@ class Structure:
             and (self.first.bounds[0] <= self.first.bounds[1]).all()
             and ((curvature > 0) | np.isfinite(high)).all()
         )
-        self.is_coupled = bool(len(self.coupling) or problem.null_vectors.any())
+        self.is_coupled = bool(self.is_coupling.any() or problem.null_vectors.any())
 
     @property
     def is_small(self) -> bool:
@@ -132,6 +132,21 @@ class Structure:
             0
             < self.order
             <= (2000 if self.suits_row_updates and not self.is_coupled and self.cost.is_dense else 600)
+        )
+
+    @property
+    def most_newton_rows(self) -> float:
+        return max(40, self.order / 8)
+
+    @property
+    def suits_newton(self) -> bool:
+        problem, cones = self.problem, self.problem.cones
+        return bool(
+            self.order > 1
+            and (self.order <= 300 or (self.order <= 8000 and self.cost.is_dense))
+            and not (len(problem.cost) or len(problem.null_vectors) or self.is_ratio)
+            and cones.size == cones.linear
+            and self.is_coupling.sum() <= self.most_newton_rows
         )
 
     def with_slacks(self, V: Floats) -> Floats:

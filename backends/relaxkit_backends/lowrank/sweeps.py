@@ -119,7 +119,7 @@ def row_sweeps(
 ) -> Generator[Solution, None, Solution | None]:
     """Yield solutions that look converged. Returns the last one if another method should take over."""
     rng, order = np.random.default_rng(settings.seed), structure.order
-    couplings = Couplings(structure, start and start.multipliers) if structure.is_coupled else None
+    couplings = Couplings(structure, start.multipliers if start else None) if structure.is_coupled else None
     rows = _Rows(structure, np.float32 if settings.tol >= 1e-5 else np.float64, couplings)
     # An ill-conditioned dense cost stalls row updates, and the other method can precondition it.
     can_stall, last = structure.cost.is_dense and structure.is_small and not couplings, math.inf
@@ -162,8 +162,11 @@ def row_sweeps(
             done == settings.max_iterations and Status.ITERATION_LIMIT
         ):
             yield replace(solution, status=limit)
-        if can_stall and settings.has_rival and order <= 800 and loss > max(30, last / 2):
-            yield replace(solution, status=Status.ITERATION_LIMIT)
+        if can_stall and loss > max(30, last / 2):
+            if structure.suits_newton:
+                return solution
+            if settings.has_rival and order <= 800:
+                yield replace(solution, status=Status.ITERATION_LIMIT)
         last = loss
         if couplings and couplings.adapt(errors.primal / strictness, errors.dual / strictness):
             # Under too soft a penalty V may have lost columns that it needs.

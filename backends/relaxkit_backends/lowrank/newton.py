@@ -1,0 +1,124 @@
+"""A method of multipliers that takes few steps, for a dense slack matrix and few rows beside those on norms.
+
+Its preconditioner is the Hessian itself, with the slack matrix shifted until it is definite. That shift falls with
+the error, so the steps turn into Newton's. One costs a factorisation, where an interior point needs a dozen.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from relaxkit.conic import Floats, Settings, Solution, Status, cholesky, inverse_from, row_dots, thin_product
+from relaxkit_backends.lowrank.curvature import Inverse
+from relaxkit_backends.lowrank.descent import descend
+from relaxkit_backends.lowrank.factor import lowest_ritz_value
+from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
+from relaxkit_backends.lowrank.rounds import assess, started
+from relaxkit_backends.lowrank.structure import Structure
+
+_MOST_ROUNDS = 30
+
+
+def newton_rounds(structure: Structure, settings: Settings, start: Solution | None) -> Iterator[Solution]:
+    """Yield solutions that look converged, each more so than the last, until the rounds run out."""
+    function, V, _ = started(structure, settings, start, rank=4)
+    rng, cost = np.random.default_rng(settings.seed), structure.cost.toarray()
+    if start is None:
+        V[~structure.on_sphere] /= math.sqrt(1 + np.abs(function(V.ravel()).rows).max(initial=0))
+    state, strictness, last, is_settled = function(V.ravel()), 0.7, math.inf, False
+    # The dearer a factorisation is beside a step, the longer it is kept.
+    steps = 7 if structure.general.any() else int(np.clip(len(V) / 40, 7, 30))
+    for number in range(1, _MOST_ROUNDS):
+        V, slack = (
+            state.V,
+            cost - function.map.matrix(state.multipliers) if state.multipliers.any() else cost.copy(),
+        )
+        if not abs(state.value) < 1e12 or function.active(state).sum() > structure.most_newton_rows:
+            return
+        slack.flat[: len(state.radial) * (len(V) + 1) : len(V) + 1] -= state.radial
+        lowest = lowest_ritz_value(V, thin_product(slack, V))
+        shift = -2.5 * lowest + 0.3 * float(np.linalg.norm(state.gradient) / np.linalg.norm(V)) + 1e-9
+        root, doublings = _shifted_root(slack, shift)
+        solution, errors = assess(function, state, -shift * 2**doublings if doublings else lowest, settings)
+        if settings.verbose:
+            print(
+                f"lowrank: {number} rounds, rank {V.shape[1]}, penalty {function.penalty:.3g}, {errors}",
+                file=sys.stderr,
+            )
+        if errors.primal + errors.dual <= strictness:
+            yield solution
+            strictness = 0.3 * (errors.primal + errors.dual)
+        if limit := settings.budget.exhausted() or (
+            number == settings.max_iterations and Status.ITERATION_LIMIT
+        ):
+            yield replace(solution, status=limit)
+
+        if is_settled or (number > 1 and errors.dual < errors.primal):
+            function.update_multipliers(state)
+            if errors.primal > max(0.1 * last, 0.5 * strictness, 0.3 * errors.dual):
+                function.penalty = min(2 * function.penalty, 1e4)
+            last = errors.primal
+        if number > 1 and doublings > 1 and V.shape[1] < len(V) and np.linalg.cond(V.T @ V) < 1e3:
+            function.widen((V := _widened(V, root, rng)).shape[1])
+        with np.errstate(all="ignore"):
+            state = function(V.ravel())
+            inverse = _inverse_hessian(function, state, inverse_from(root))
+            state, taken = descend(function, state, inverse, 0.03, steps, settings.budget)
+            state, is_settled = function(state.V.ravel()), taken < steps
+
+
+def _widened(V: Floats, root: Floats, rng: np.random.Generator) -> Floats:
+    """A direction of descent lies outside the span of V. Inverse iteration finds it, and a few more."""
+    fresh = rng.standard_normal((len(V), min(4 + V.shape[1] // 4, len(V) - V.shape[1])))
+    for _ in range(2):
+        fresh = lapack.dpotrs(root, fresh, 1)[0]
+    fresh = np.linalg.qr(np.hstack([V, fresh]))[0][:, V.shape[1] :]
+    return np.hstack([V, 0.03 * np.linalg.norm(V) * fresh])
+
+
+def _shifted_root(slack: Floats, shift: float) -> tuple[Floats, int]:
+    """The factor of the slack matrix plus `shift * 2**doublings`, and those doublings."""
+    doublings = 0
+    while True:
+        shifted = slack.copy()
+        shifted.flat[:: len(slack) + 1] += shift * 2**doublings
+        if (root := cholesky(shifted, clean=True)) is not None:
+            return root, doublings
+        doublings += 1 + doublings // 2
+
+
+def _inverse_hessian(function: Lagrangian, state: State, Z: Floats) -> Inverse:
+    """By Woodbury's formula, from the inverse Z of the shifted slack matrix. The state must be the last one computed."""
+    structure, V, count = function.structure, state.V, len(state.rows)
+    weights = 2 * function.penalty * function.active(state)
+    held, rows = structure.on_sphere.nonzero()[0], weights.nonzero()[0]
+    slopes = np.array(
+        [function.map.pull(np.sqrt(weights) * (np.arange(count) == row)) for row in rows]
+    ).reshape(-1, *V.shape)
+    if len(rows) and structure.on_sphere.any():
+        slopes -= (np.einsum("kij,ij->ki", slopes, V) * structure.on_sphere / row_dots(V, V))[:, :, None] * V
+    images, slopes = Z @ slopes, slopes.reshape(len(rows), V.size)
+    core = V[held] @ V[held].T.copy()
+    core *= Z if len(held) == len(Z) else Z[np.ix_(held, held)]
+    if len(rows):
+        mixed = np.einsum("kij,ij->ik", images[:, held], V[held])
+        core = np.block([[core, mixed], [mixed.T, slopes @ images.reshape(slopes.shape).T]])
+    core.flat[:: len(core) + 1] += (np.arange(len(core)) >= len(held)) + 1e-12 * core.diagonal()
+    if not len(core) or (root := cholesky(core)) is None:
+        return lambda gradient: thin_product(Z, gradient.reshape(V.shape)).ravel() / 2
+
+    def inverse(gradient: Floats) -> Floats:
+        gradient = gradient.reshape(V.shape) / 2
+        free, along = thin_product(Z, gradient), np.zeros(len(V))
+        forces = lapack.dpotrs(root, np.append(row_dots(free, V)[held], slopes @ free.ravel()), 1)[0]
+        along[held] = forces[: len(held)]
+        free -= thin_product(Z, along[:, None] * V + (forces[len(held) :] @ slopes).reshape(V.shape))
+        return np.asarray(free.ravel())
+
+    return inverse
