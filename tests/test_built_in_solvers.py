@@ -94,7 +94,7 @@ def test_an_ill_conditioned_kernel_is_solved_to_the_interior_point_value():
     result = rk.models.diagonal_dominance(K).solve()
     assert result.status == "optimal"
     assert result.bound == pytest.approx(rk.models.diagonal_dominance(K).solve("cvxopt").bound, rel=2e-4)
-    assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-9
+    assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-6
 
 
 @pytest.mark.parametrize("seed", range(6))

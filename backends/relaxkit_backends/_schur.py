@@ -111,10 +111,7 @@ class BlockRows:
         # The parts fill different entries. Each has about half a millisecond of work or more.
         step = max(1, min(32 * _CHUNK // order**2, 10**7 // order**3))
         parts = [None] * bool(len(thin)) + [slice(first, first + step) for first in range(0, len(full), step)]
-        if len(full) > step:
-            side_by_side(add_part, parts)
-        else:
-            list(map(add_part, parts))
+        side_by_side(add_part, parts, len(full) > step)
 
     def _extended(self, matrix: Floats) -> Floats:
         if not len(self._factors):

@@ -10,6 +10,7 @@ _PATIENCE = 600_000
 """The steps that the interpreter takes in about the time that Numba needs to load."""
 
 _TINY = 20_000
+_INLINED: set[Callable[..., Any]] = set()
 
 
 class Kernel:
@@ -44,7 +45,8 @@ class Kernel:
                 "_nrt": not self._calls,
                 "no_cfunc_wrapper": True,
             }
-            for function in self._calls:
+            for function in set(self._calls) - _INLINED:
                 numba.extending.register_jitable(forceinline=True, **options)(function)
+                _INLINED.add(function)
             self._compiled = numba.njit(cache=True, **options)(self._function)
         return self._compiled

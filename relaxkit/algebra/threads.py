@@ -87,7 +87,7 @@ def threads_for(entries: float) -> Iterator[None]:
         yield
 
 
-def side_by_side(work: Callable[[Part], object], parts: Sequence[Part]) -> None:
+def side_by_side(work: Callable[[Part], object], parts: Sequence[Part], pays: bool = True) -> None:
     """Do the parts on the available threads. The work must release the GIL, and not depend on their order."""
     waiting, helpers = iter(parts), min(ONE_THREAD.spare, len(parts) - 1)
 
@@ -95,7 +95,7 @@ def side_by_side(work: Callable[[Part], object], parts: Sequence[Part]) -> None:
         for part in waiting:
             work(part)
 
-    if helpers < 1:
+    if helpers < 1 or not pays:
         drain()
         return
     with ThreadPoolExecutor(helpers) as pool:

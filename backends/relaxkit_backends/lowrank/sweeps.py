@@ -181,7 +181,13 @@ def _first_factor(structure: Structure, settings: Settings, rng: np.random.Gener
     """Random, with a power of two of columns: the kernel is compiled once for each width."""
     order, (low, high) = structure.order, structure.norms.bounds[:, 1:]
     is_convex = not ((low > 0) | np.isfinite(high)).any()
-    wanted = 8 if order <= 40 or is_convex else 16 if order <= 1000 or settings.tol >= _LOOSE else 32
+    wanted = (
+        8
+        if order <= 40 or is_convex
+        else 16
+        if order <= 1000 or settings.tol >= _LOOSE or structure.is_coupled
+        else 32
+    )
     rank = 8 * 2 ** max(0, math.ceil(math.log2(settings.options.get("rank", wanted) / 8)))
     V: Floats = (rng.random((order, rank)) - 0.5) * math.sqrt(12 / rank)
     return V * np.eye(1, rank) if is_convex and structure.is_walled.any() else V

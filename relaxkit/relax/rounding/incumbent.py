@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 
-from relaxkit.algebra.arrays import Floats, Ints
+from relaxkit.algebra.arrays import Floats
 from relaxkit.control import Settings
 from relaxkit.relax.presolve import Reduced
 from relaxkit.relax.result import relative_gap
 from relaxkit.relax.rounding.candidates import Candidates
-from relaxkit.relax.rounding.effort import effort_for, interpreted_steps
-from relaxkit.relax.rounding.kernel import walk
+from relaxkit.relax.rounding.effort import effort_for
 from relaxkit.relax.rounding.landscape import Landscape
-from relaxkit.relax.rounding.moves import Walker
 from relaxkit.relax.rounding.polish import Subproblem
-
-_NO_SWEEP: Ints = np.zeros(0, dtype=np.int64)
+from relaxkit.relax.rounding.search import descended, search, settled
 
 
 class Incumbent:
@@ -35,6 +31,8 @@ class Incumbent:
         self.point: Floats | None = None
         self.cost = math.inf
         self._evaluations, self._polishes, self._has_walked = 0, 0, False
+        self._can_settle = True
+        self._subproblem: Subproblem | None = None
 
     @cached_property
     def _landscape(self) -> Landscape:
@@ -61,7 +59,7 @@ class Incumbent:
         """Offer the point or, if it just misses its constraints, the nearest that does not."""
         if (cost := self.offer(z)) < math.inf or not self._landscape.needs_polish:
             return cost
-        problem = Subproblem(self._landscape, self._landscape.placed(z), self._landscape.continuous)
+        problem = self._subproblem_at(self._landscape.placed(z))
         return self.offer(problem.point(problem.repaired(problem.start)))
 
     def improve(self, vectors: Floats, bound: float, is_convex: bool) -> None:
@@ -117,77 +115,41 @@ class Incumbent:
         if (landscape.needs_polish and is_stuck and not landscape.has_jumps) or landscape.arrays is None:
             self.offer(points[0])
             return []
-        size, (runs, passes) = int(landscape.movable.sum()), effort_for(landscape)
+        effort = effort_for(landscape)
         # Later rounds of a cut loop start close to where the first one did, and get less.
         if self._has_walked and self.point is not None:
-            runs = 1 + runs // 5
+            effort = effort._replace(runs=1 + effort.runs // 5)
         self._has_walked = True
-        starts = [(points[run % len(points)], _NO_SWEEP, passes) for run in range(runs)]
-        if landscape.is_constrained and len(flippable := landscape.two_valued.nonzero()[0]):
-            lowest = np.where(landscape.two_valued, landscape.lower, points[0])
-            orders = [
-                flippable[np.argsort(-scores[flippable], kind="stable")] for scores in candidates.scores()
-            ]
-            starts = [(lowest, order[::way].copy(), 0) for order in orders for way in (1, -1)] + starts
-        ends: list[tuple[float, Floats]] = []
-        repeats, least = 0, math.inf
-        for number, (start, order, count) in enumerate(starts):
-            if (
-                count
-                and ends
-                and number == len(starts) - runs
-                and (best := min(ends, key=_first))[0] < math.inf
-            ):
-                start = best[1]
-            heat = (0.3, 0.15, 0.45)[(number + runs - len(starts)) % 3]
-            # A toy mostly stops after a few runs, before Numba is worth loading; a larger model needs it at once.
-            kernel = walk.for_work(interpreted_steps(size, count) if size <= 40 else math.inf)
-            ends.append(self._walk(start, order, heat * (0.04 / heat) ** np.linspace(0, 1, count), kernel))
-            cost = ends[-1][0]
-            if count:
-                repeats, least = _repeats(repeats, cost, least), min(least, cost)
-            if (
-                self._settings.budget.exhausted()
+
+        def is_enough(cost: float) -> bool:
+            return (
+                self._settings.budget.exhausted() is not None
                 or relative_gap(cost, bound) <= self._settings.tol
-                or repeats == 4
-            ):
-                break
-        ends.sort(key=_first)
+            )
+
+        ends = search(landscape, candidates, points, effort, self._rng, is_enough)
         for cost, z in ends:
             if cost >= self.cost or self.offer(z) < math.inf:
                 break
         return [z for _, z in ends]
 
-    def _walk(
-        self, start: Floats, order: Ints, heats: Floats, kernel: Callable[..., Any]
-    ) -> tuple[float, Floats]:
-        landscape, arrays = self._landscape, self._landscape.arrays
-        assert arrays is not None
-        values = landscape.functions.at(start)
-        values[0] = start @ (landscape.cost @ start[:, None])[:, 0]
-        values[1] += landscape.program.denominator is None
-        tolerances = 1e-12 * landscape.functions.absolute().at(
-            np.maximum(np.abs(start), landscape.program.discrete)
-        )
-        in_slots = start @ landscape.influence if len(arrays.slot_row) else np.zeros(0)
-        slopes = (2 * (landscape.cost.base @ start), in_slots, start @ arrays.vectors)
-        descents = 30 if landscape.needs_polish or not landscape.continuous.any() else 1000
-        movable, seed = landscape.movable.nonzero()[0], int(self._rng.integers(2**31))
-        counters = np.full(1, math.inf), np.zeros(1, dtype=np.int64), np.full(1, seed)
-        walker = Walker(
-            start.copy(), values, tolerances, *slopes, np.zeros(len(values)), start.copy(), *counters
-        )
-        with np.errstate(all="ignore"):
-            kernel(arrays, walker, movable, order, heats, descents)
-        return float(walker.record[0]), walker.best if walker.record[0] < math.inf else walker.z
+    def _subproblem_at(self, z: Floats) -> Subproblem:
+        last, landscape = self._subproblem, self._landscape
+        self._subproblem = last.restarted(z) if last else Subproblem(landscape, z, landscape.continuous)
+        return self._subproblem
 
-    def _polished(self, z: Floats, ceiling: float = math.inf) -> tuple[float, Floats]:
-        problem = Subproblem(self._landscape, z, self._landscape.continuous)
+    def _polished(self, z: Floats, ceiling: float = math.inf, is_close: bool = False) -> tuple[float, Floats]:
+        if self._can_settle:
+            if (end := settled(self._landscape, z)) is not None and (cost := self.offer(end)) < math.inf:
+                self._evaluations += 20
+                return cost, end
+            self._can_settle = False
+        problem = self._subproblem_at(z)
         if ceiling < math.inf:
             ceiling -= min(1e-6, self._settings.tol / 10) * abs(ceiling)
         # Soft penalties can lead every start into one valley, so some starts are held close to where they are.
         self._polishes += 1
-        x = problem.optimised(self._settings.budget, ceiling, is_firm=self._polishes % 3 == 0)
+        x = problem.optimised(self._settings.budget, ceiling, is_firm=is_close or self._polishes % 3 == 0)
         self._evaluations += problem.evaluations
         return (math.inf, z) if x is None else (self.offer(z := problem.point(x)), z)
 
@@ -205,7 +167,8 @@ class Incumbent:
             key = (z[jumps] <= landscape.hole_lower[jumps]).tobytes() if len(jumps) else z.tobytes()
             if key not in seen:
                 seen.add(key)
-                found = self._polished(z, best[0])
+                is_close = not self._polishes and relative_gap(landscape.program.cost_at(z), bound) < 0.02
+                found = self._polished(z, best[0], is_close)
                 best, idle = (found, 0) if found[0] < best[0] else (best, idle + 1)
             gap = relative_gap(self.cost, bound)
             most_idle = 2 if gap < 0.02 else min(2 + size // 3, 12) if gap < 0.25 else 20
@@ -217,7 +180,7 @@ class Incumbent:
                 break
             z = best[1].copy()
             z[j] = landscape.hole_upper[j] if z[j] <= landscape.hole_lower[j] else landscape.hole_lower[j]
-            best = min(best, self._polished(z, best[0]), key=_first)
+            best = min(best, self._polished(z, best[0]), key=itemgetter(0))
 
     def _dive(self, mean: Floats) -> None:
         """Treat the discrete variables as continuous, and fix those closest to a value, a share at a time."""
@@ -235,15 +198,6 @@ class Incumbent:
             z[chosen], free[chosen] = whole[chosen], False
         z = landscape.placed(z)
         if landscape.arrays is not None:
-            self.offer(z := self._walk(z, _NO_SWEEP, np.zeros(0), walk.for_work(300.0 * len(z)))[1])
+            self.offer(z := descended(landscape, z, self._rng))
         if self.point is None and landscape.continuous.any():
             self._polished(z)
-
-
-def _repeats(so_far: int, cost: float, best: float) -> int:
-    """How often the best cost has been found again. A search that keeps finding it has little more to find."""
-    return so_far + 1 if relative_gap(cost, best) < 1e-7 else so_far if cost >= best else 0
-
-
-def _first(pair: tuple[float, Floats]) -> float:
-    return pair[0]

@@ -67,6 +67,12 @@ class Landscape:
         edge = np.where(2 * points < self.hole_lower + self.hole_upper, self.hole_lower, self.hole_upper)
         return np.where(in_hole, edge, points)
 
+    def limits_at(self, z: Floats) -> tuple[Floats, Floats]:
+        """The bounds that keep each continuous variable on the side of its hole where z has it."""
+        walled = self.has_hole & ~self.program.discrete
+        lower = np.where(walled & (z >= self.hole_upper), self.hole_upper, self.lower)
+        return lower, np.where(walled & (z <= self.hole_lower), self.hole_lower, self.upper)
+
     def all_points(self) -> Floats | None:
         """Every point, as rows, if all variables have two values and there are only a few."""
         free = self.movable.nonzero()[0]
@@ -136,7 +142,7 @@ class Landscape:
             curvature[row == owner] += (matrix.weights @ matrix.vectors**2)[variable[row == owner]]
         by_row = np.argsort(row, kind="stable")
         base = no_columns(width) if self.cost.is_dense else self.cost.base
-        self.functions, self.influence = functions, influence
+        self.functions, self.influence = functions, influence.T if len(slots) else influence
         return Ground(
             np.column_stack([self.lower, self.upper, self.hole_lower, self.hole_upper, program.step]),
             self.two_valued,

@@ -24,17 +24,13 @@ class Subproblem:
 
     def __init__(self, landscape: Landscape, z: Floats, free: Bools) -> None:
         program = landscape.program
-        self._z, self._free = z, free
-        self.evaluations = 0
+        self._landscape, self._free = landscape, free
         self._units = np.maximum(program.units, np.abs(z))[free]
         scale = np.eye(1, len(z))[0]
         scale[free] = self._units
         target, shift = np.where(free, np.cumsum(free), 0), np.where(scale == 0, z, 0)
-        walled = landscape.has_hole & ~program.discrete
-        lower = np.where(walled & (z >= landscape.hole_upper), landscape.hole_upper, landscape.lower)
-        upper = np.where(walled & (z <= landscape.hole_lower), landscape.hole_lower, landscape.upper)
-        self.lower, self.upper = lower[free] / self._units, upper[free] / self._units
-        self.start = (z[free] / self._units).clip(self.lower, self.upper)
+        self._start_at(z)
+        self._valleys: list[Floats] = []
 
         rows = substituted(landscape.rows, target, scale, shift)
         varying = np.unique(rows.row[rows.right != 0])
@@ -49,6 +45,23 @@ class Subproblem:
         sizes = self._sizes(self._ratio.where((self._ratio.right != 0) | (self._ratio.row == 1)), ones)
         sizes = np.where(sizes > 0, sizes, 1)
         self._ratio, self._cost_unit = self._ratio.scaled(1 / sizes), sizes[0] / sizes[1]
+
+    def _start_at(self, z: Floats) -> None:
+        free, (lower, upper) = self._free, self._landscape.limits_at(z)
+        self.lower, self.upper = lower[free] / self._units, upper[free] / self._units
+        self._z, self.start, self.evaluations = z, (z[free] / self._units).clip(self.lower, self.upper), 0
+
+    def restarted(self, z: Floats) -> Subproblem:
+        """The subproblem at another point, which is this one unless the other variables or the scales differ."""
+        free = self._free
+        units = np.maximum(self._landscape.program.units, np.abs(z))[free]
+        if (
+            not np.array_equal(z[~free], self._z[~free])
+            or np.abs(np.log2(units / self._units)).max(initial=0) > 1
+        ):
+            return Subproblem(self._landscape, z, free)
+        self._start_at(z)
+        return self
 
     @staticmethod
     def _sizes(functions: Quadratics, ones: Floats) -> Floats:
@@ -70,7 +83,9 @@ class Subproblem:
     def _forms(self) -> DenseForms | None:
         """The ratio's two parts and the rows, if they are few enough for dense derivatives."""
         width = len(self.start) + 1
-        if self.cones.semidefinite or width > _DENSE_UP_TO or self.cones.size * width > 2 * _DENSE_UP_TO**2:
+        is_dense = self.rows.factors.size + len(self.rows.row) > width * width
+        widest = 5 * _DENSE_UP_TO if is_dense else _DENSE_UP_TO
+        if self.cones.semidefinite or width > widest or self.cones.size * width > 2 * _DENSE_UP_TO**2:
             return None
         return DenseForms(stack([self._ratio, self.rows]), width)
 
@@ -79,7 +94,9 @@ class Subproblem:
         return self.rows.at(w) if self._forms is None else self._forms.slopes(w)[2:] @ w
 
     def optimised(self, budget: Budget, ceiling: float = np.inf, is_firm: bool = False) -> Floats | None:
-        """By the method of multipliers. None once it is clear that the cost will not fall below `ceiling`."""
+        """By the method of multipliers. None once it is clear that the cost will not fall below `ceiling`,
+        or that an earlier start has led to the same valley.
+        """
         newton = self._forms and Newton(self._forms, self.cones.zero, self.lower, self.upper)
         # A soft first penalty lets the point cross to a better valley, at the price of more rounds.
         x, multipliers, penalty, last = (
@@ -90,12 +107,14 @@ class Subproblem:
         )
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            for _ in range(16 if newton else 12):
+            for number in range(16 if newton else 12):
                 accuracy = min(1e-2 * penalty * last**2, 1e-5) if self.cones.size and newton else 0.0
                 if newton:
                     x, least = newton.minimised(x, multipliers, penalty, max(accuracy, 1e-14))
                     self.evaluations = newton.steps
-                    if least * self._cost_unit > ceiling:
+                    if least * self._cost_unit > ceiling or (
+                        not number and not is_firm and self._is_known(x)
+                    ):
                         return None
                 else:
                     x = self._by_gradients(x, multipliers, penalty)
@@ -110,6 +129,13 @@ class Subproblem:
                     break
                 penalty, last = penalty * (8 if violation > last / (20 if newton else 4) else 1), violation
         return self.repaired(x)
+
+    def _is_known(self, x: Floats) -> bool:
+        is_known = any(
+            np.abs(x - other).max(initial=0) < 0.01 * np.abs(x).max(initial=0) for other in self._valleys
+        )
+        self._valleys.append(x)
+        return is_known
 
     def _by_gradients(self, x: Floats, multipliers: Floats, penalty: float) -> Floats:
         from scipy.optimize import Bounds, minimize
