@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from relaxkit.algebra.arrays import EPS, Floats, Ints, Sparse, totals
+from relaxkit.algebra.arrays import EPS, Floats, Ints, Sparse, totals, with_data
 from relaxkit.algebra.jit import Kernel
 from relaxkit.algebra.ordering import Elimination
 
@@ -29,7 +29,7 @@ def partial_cholesky(
     position[plan.nodes] = np.arange(len(position))
     entries = matrix.indptr.astype(np.int64), position[matrix.indices], matrix.data, plan.nodes
     shape = plan.edges, plan.starts, plan.rows, offsets, np.repeat(np.arange(len(widths)), widths)
-    sizes = (abs(matrix) @ probes[position])[plan.nodes]
+    sizes = (with_data(matrix, np.abs(matrix.data)) @ probes[position])[plan.nodes]
     negatives = _factorise.for_work(100.0 * len(values))(entries, shape, values, probes, sizes, negatives)
     if negatives < 0:
         return None

@@ -51,7 +51,7 @@ class Prover:
         probe = 1 / np.sqrt(diagonal)
         norms = np.abs(matrix.weights) * (matrix.vectors**2).sum(axis=1)
         # Covers the subtraction of the shift, and any rounding in the low-rank part.
-        excess = 2 * EPS * (np.abs(matrix.base.diagonal()) + np.abs(shift)) + 16 * EPS * norms.sum()
+        excess = 2 * EPS * (np.abs(matrix.base_diagonal()) + np.abs(shift)) + 16 * EPS * norms.sum()
         if matrix.is_dense or matrix.order <= _DENSE_UP_TO or matrix.base.nnz > matrix.order**2 / 25:
             array = matrix.toarray()
             array.flat[:: matrix.order + 1] -= shift
@@ -108,7 +108,7 @@ def _dense_excess(array: Floats, probe: Floats) -> Floats | None:
 
 def _bordered(matrix: Symmetric, shift: Floats) -> Sparse:
     """The low-rank part as a border, where it adds no fill: S is the Schur complement of the corner."""
-    base = sparse.csr_array(matrix.base - sparse.diags_array(shift))
+    base = matrix.scaled(1.0, -shift).base
     if not len(matrix.weights):
         return base
     border, corner = sparse.csr_array(matrix.vectors), sparse.diags_array(-1 / matrix.weights, format="csr")

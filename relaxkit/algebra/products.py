@@ -29,18 +29,38 @@ def product(first: Quadratics, first_rows: Ints, second: Quadratics, second_rows
             first = _with_long_forms_factored(first, first_uses, width)
             second = _with_long_forms_factored(second, second_uses, width)
     first_lengths, second_lengths = first.lengths, second.lengths
-    row, one, other = _all_pairs(
-        starts_of(first_lengths)[first_rows],
-        first_lengths[first_rows],
-        starts_of(second_lengths)[second_rows],
-        second_lengths[second_rows],
-    )
+    one: Ints | slice
+    other: Ints | slice
+    if (
+        (first_lengths == 1).all()
+        and _is_range(first_rows, first.count)
+        and _is_range(second_rows, second.count)
+    ):
+        # As in `x * (A @ x)`, the long side's terms stay where they are.
+        row, one, other = second.row, second.row, slice(None)
+    elif (
+        (second_lengths == 1).all()
+        and _is_range(first_rows, first.count)
+        and _is_range(second_rows, second.count)
+    ):
+        row, one, other = first.row, slice(None), first.row
+    else:
+        row, one, other = _all_pairs(
+            starts_of(first_lengths)[first_rows],
+            first_lengths[first_rows],
+            starts_of(second_lengths)[second_rows],
+            second_lengths[second_rows],
+        )
     left, right, factors = first.right[one], second.right[other], second.factors
     if len(first.factors) and first.factors is not factors:
         both = add(first.where(first.row < 0), second.where(second.row < 0))
         left, factors = left - len(factors) * (left < 0), both.factors
     weight = first.weight[one] * second.weight[other]
     return _constant_first(Quadratics(len(first_rows), row, left, right, weight, factors))
+
+
+def _is_range(index: Ints, count: int) -> bool:
+    return len(index) == count and bool((index == np.arange(count)).all())
 
 
 def _with_long_forms_factored(forms: Quadratics, uses: Floats, width: int) -> Quadratics:
@@ -159,10 +179,12 @@ def _on_single_terms(matrix: Floats | Sparse, functions: Quadratics) -> Quadrati
             matrix.indices,
             matrix.data,
         )
-    weight, right = entries * functions.weight[column], functions.right[column]
-    return Quadratics(matrix.shape[0], row, np.zeros_like(row), right, weight, functions.factors).where(
-        weight != 0
-    )
+    # Gathering with narrow indices would first widen them, each time.
+    column = column.astype(np.int64)
+    weight = functions.weight[column]
+    weight *= entries
+    right, left = functions.right[column], np.zeros(len(row), dtype=np.int64)
+    return Quadratics(matrix.shape[0], row, left, right, weight, functions.factors).where(weight != 0)
 
 
 def _stays_dense(matrix: Floats | Sparse, functions: Quadratics, width: int) -> bool:
@@ -223,6 +245,8 @@ def substituted(functions: Quadratics, target: Ints, scale: Floats, shift: Float
     so that their sizes still bound the rounding errors made here.
     """
     extra = len(functions.factors)
+    if not extra and not shift.any() and (scale == 1).all() and _is_range(target, len(target)):
+        return functions.where(functions.weight != 0)
     factors = _substituted_factors(functions.factors, target, scale, shift) if extra else NO_FACTORS
     target = np.append(target, np.arange(-extra, 0))
     scale, shift = np.append(scale, np.ones(extra)), np.append(shift, np.zeros(extra))

@@ -122,7 +122,8 @@ class Quadratics:
 
     def summed(self, groups: Ints, count: int) -> Quadratics:
         """Add function r into function `groups[r]` of `count` new ones."""
-        return Quadratics.of(count, groups[self.row], self.left, self.right, self.weight, self.factors)
+        row = np.zeros(len(self.row), dtype=np.int64) if count == 1 else groups[self.row]
+        return Quadratics.of(count, row, self.left, self.right, self.weight, self.factors)
 
     def merged(self) -> Quadratics:
         """The same functions with each monomial once, `abs(left) <= abs(right)` and no zero weight."""
@@ -217,7 +218,8 @@ class Quadratics:
 
     def coordinates(self, width: int) -> Bools:
         """Which entries of z occur in any term."""
-        occurs = marked(np.concatenate([self.left, self.right]), width + len(self.factors))
+        occurs = marked(self.left, width + len(self.factors))
+        occurs[self.right] = True
         if occurs[width:].any():
             occurs[: self.factors.shape[1]] |= (self.factors != 0)[occurs[width:]].any(axis=0)
         return occurs[:width]

@@ -12,10 +12,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg.blas import daxpy, ddot, dscal
 
-from relaxkit.algebra.arrays import EPS, Floats
+from relaxkit.algebra.arrays import EPS, Floats, with_data
 from relaxkit.algebra.symmetric import Symmetric
 
 FEW_STEPS, MOST_STEPS = 500, 20_000
@@ -35,8 +34,10 @@ def is_plainly_indefinite(matrix: Symmetric, shift: Floats) -> bool:
 
 def _on_unit_diagonal(matrix: Symmetric, shift: Floats) -> Symmetric:
     scale = 1 / np.sqrt(matrix.diagonal() - shift)
-    base = sparse.csr_array(matrix.base - sparse.diags_array(shift))
-    base.data *= np.repeat(scale, np.diff(base.indptr)) * scale[base.indices]
+    base = matrix.scaled(1.0, -shift).base
+    factors = np.repeat(scale, np.diff(base.indptr))
+    factors *= scale.take(base.indices)
+    base.data *= factors
     return Symmetric(base, matrix.vectors * scale, matrix.weights)
 
 
@@ -47,9 +48,12 @@ def randomised_test(
     scaled, order = _on_unit_diagonal(matrix, shift), matrix.order
     base, lengths = scaled.base, np.diff(scaled.base.indptr)
     # Bounds on the norms of the absolute values, and on the error of a product with a unit vector.
-    sizes, low_rank = abs(base), float(np.abs(matrix.weights) @ (scaled.vectors**2).sum(axis=1))
-    size = float(sizes.sum(axis=1).max()) + low_rank
-    per_row = (lengths + 8) * sizes.sum(axis=1)
+    sizes, low_rank = (
+        with_data(base, np.abs(base.data)),
+        float(np.abs(matrix.weights) @ (scaled.vectors**2).sum(axis=1)),
+    )
+    row_sums = sizes @ np.ones(order)
+    size, per_row = float(row_sums.max()) + low_rank, (lengths + 8) * row_sums
     per_product = math.sqrt(per_row.max() * ((lengths + 8) @ sizes).max()) + (order + 8) * low_rank
     # A Gaussian vector of 2 k entries is shorter than t with a probability below (t**2 / 2)**k / k!.
     # More columns cost more, and leave more room for rounding errors.

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from relaxkit.algebra.arrays import Floats, Ints, Sparse, row_dots, totals
+from relaxkit.algebra.arrays import Floats, Ints, Sparse, row_dots, totals, with_data
 from relaxkit.algebra.dense import thin_product
 from relaxkit.algebra.multiply import sparse_product
 from relaxkit.algebra.quadratics import Quadratics
@@ -24,6 +24,8 @@ class Symmetric:
     base: Any
     vectors: Floats
     weights: Floats
+    places: Ints | None = None
+    """Where the data of a CSR array hold its diagonal, if that is known to be stored whole."""
 
     @staticmethod
     def of(base: Floats | Sparse) -> Symmetric:
@@ -43,13 +45,37 @@ class Symmetric:
             result += (self.vectors.T * self.weights) @ (self.vectors @ columns)
         return result
 
+    def __add__(self, other: Symmetric) -> Symmetric:
+        return Symmetric(
+            self.base + other.base,
+            np.vstack([self.vectors, other.vectors]),
+            np.append(self.weights, other.weights),
+        )
+
+    def scaled(self, factor: float, shift: Floats | None = None) -> Symmetric:
+        """`factor * self + diag(shift)`, with a base of its own."""
+        base = self.base * factor if self.is_dense else with_data(self.base, self.base.data * factor)
+        if shift is None:
+            pass
+        elif self.is_dense:
+            base.flat[:: self.order + 1] += shift
+        elif self.places is not None:
+            base.data[self.places] += shift
+        else:
+            base = sparse.csr_array(base + sparse.diags_array(shift))
+        return replace(self, base=base, weights=self.weights * factor)
+
     def diagonal(self) -> Floats:
-        return np.asarray(self.base.diagonal() + self.weights @ self.vectors**2)
+        return np.asarray(self.base_diagonal() + self.weights @ self.vectors**2)
+
+    def base_diagonal(self) -> Floats:
+        return np.asarray(self.base.diagonal() if self.places is None else self.base.data[self.places])
 
     def row_sums(self) -> Floats:
         """An upper bound on the sum of absolute values in each row."""
         sizes = np.abs(self.vectors)
-        return np.asarray(abs(self.base).sum(axis=1) + (np.abs(self.weights) * sizes.sum(axis=1)) @ sizes)
+        base = np.abs(self.base) if self.is_dense else with_data(self.base, np.abs(self.base.data))
+        return np.asarray(base @ np.ones(self.order) + (np.abs(self.weights) * sizes.sum(axis=1)) @ sizes)
 
     def row_norms(self) -> Floats:
         """About the length of each row. Of the low-rank part only the diagonal counts."""
@@ -72,26 +98,42 @@ class Symmetric:
 def matrix_of(functions: Quadratics, order: int) -> Symmetric:
     """The symmetric S with `z @ S @ z` equal to the sum of the functions. It is dense only where that is cheaper."""
     extra = len(functions.factors)
-    span, half = order + extra, functions.weight / 2
+    span = order + extra
     left, right = (
         (functions.left % span, functions.right % span) if extra else (functions.left, functions.right)
     )
     factors = functions.factors
-    if span <= _ALWAYS_DENSE or (span**2 <= 8 * len(half) and extra == 0):
-        on_u = totals(left * span + right, half, span * span).reshape(span, span)
+    if span <= _ALWAYS_DENSE or (span**2 <= 8 * len(left) and extra == 0):
+        on_u = totals(left * span + right, functions.weight / 2, span * span).reshape(span, span)
         if extra:
             basis = np.vstack([np.eye(order), _widened(factors, order)])
             on_u = basis.T @ on_u @ basis
         return Symmetric.of(on_u + on_u.T)
-    # Narrow indices spare a quarter of the memory traffic in all that follows.
-    on_u = sparse.csr_array((half, (left.astype(np.int32), right.astype(np.int32))), shape=(span, span))
-    on_u = on_u + on_u.T
+    on_u, places = _assembled(left, right, functions.weight, span)
     if not extra:
-        return Symmetric.of(on_u)
+        return Symmetric(on_u, np.zeros((0, order)), np.zeros(0), places)
     plain, cross, inner = on_u[:order, :order], on_u[:order, order:], on_u[order:, order:]
     if 8 * extra >= order:
         return Symmetric.of(_dense(plain, cross, inner, factors))
     return _with_low_rank(plain, cross, inner, _widened(factors, order))
+
+
+def _assembled(left: Ints, right: Ints, weight: Floats, order: int) -> tuple[Sparse, Ints]:
+    """The sparse matrix of these terms, and the places of its diagonal, which is stored even where it is 0."""
+    count, on_diagonal = len(weight), (left == right).nonzero()[0]
+    # Narrow indices spare a quarter of the memory traffic in all that follows.
+    ends, halves = np.empty((2, count + order), dtype=np.int32), np.empty(count + order)
+    ends[0, :count], ends[1, :count], ends[:, count:] = left, right, np.arange(order)
+    np.multiply(weight, 0.5, out=halves[:count])
+    # SciPy keeps a NaN where it would drop a zero.
+    halves[count:] = np.nan
+    half = sparse.csr_array((halves, ends), shape=(order, order))
+    matrix = half + half.T
+    places = np.isnan(matrix.data).nonzero()[0]
+    if len(places) > order:
+        places = (matrix.indices == np.repeat(np.arange(order), np.diff(matrix.indptr))).nonzero()[0]
+    matrix.data[places] = totals(left[on_diagonal], weight[on_diagonal], order)
+    return matrix, places
 
 
 def matrices_of(functions: Quadratics, order: int) -> Floats:
@@ -139,7 +181,7 @@ def _dense(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats) -> Floa
     )
     factors = _widened(factors, order)
     array: Floats = cross @ factors
-    if inner.nnz:
+    if inner.data.any():
         array += factors.T @ (inner @ factors / 2)
     # Tile by tile, which needs no second copy and keeps the transposed reads in the cache.
     tiles = [slice(start, start + 256) for start in range(0, order, 256)]
@@ -163,4 +205,5 @@ def _with_low_rank(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats)
     vectors = np.vstack([factors, one + other, one - other])
     weights = np.concatenate([squares, sizes, -sizes])
     used = (weights != 0) & vectors.any(axis=1)
-    return Symmetric(plain, vectors[used], weights[used])
+    places = (plain.indices == np.repeat(np.arange(plain.shape[0]), np.diff(plain.indptr))).nonzero()[0]
+    return Symmetric(plain, vectors[used], weights[used], places)

@@ -1,7 +1,7 @@
 """Conic problems: their forms, their certificates, and all that a conic backend imports."""
 
 from relaxkit.algebra import lanes
-from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, ranges, row_dots, totals
+from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, no_columns, ranges, row_dots, totals
 from relaxkit.algebra.cones import (
     ROOT_TWO,
     Cones,
@@ -64,6 +64,7 @@ __all__ = [
     "matrix_entries",
     "matrix_of",
     "matrix_product",
+    "no_columns",
     "pack",
     "packed_position",
     "packing_scale",

@@ -10,14 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
 
-from relaxkit.algebra.arrays import EPS, Bools, Floats, power_of_two
+from relaxkit.algebra.arrays import EPS, Bools, Floats
 from relaxkit.algebra.definite import Prover
-from relaxkit.algebra.quadratics import Quadratics, stack
-from relaxkit.algebra.symmetric import Symmetric, matrix_of
+from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.conic.multipliers import (
     inside,
     is_unbalanced,
@@ -27,9 +27,7 @@ from relaxkit.conic.multipliers import (
     reduced_costs,
 )
 from relaxkit.conic.problem import ConicProblem
-
-_EIGENVALUES_UP_TO = 160
-"""Up to this order the best shift is computed. Above it, a factorisation just tests the shift that is needed."""
+from relaxkit.conic.slack import Slacks
 
 _LOOSE = 1e3
 
@@ -54,6 +52,11 @@ class Envelope:
             np.isfinite(part).all() for part in (self.lower, self.upper, self.squares, self.largest_scale)
         )
 
+    @cached_property
+    def eigenvalues_up_to(self) -> int:
+        """Up to this order the best shift is computed. Above it, a factorisation just tests the one that is needed."""
+        return 64 if self.pinned and self.is_bounded else 160
+
     def without_loose_bounds(self) -> Envelope | None:
         """A bound far from the solution magnifies every error, and a proof may do better without it."""
         parts = (self.lower, self.upper, self.squares)
@@ -73,6 +76,7 @@ def prove_bound(
     anchor: Floats | None = None,
     persist: bool = True,
     prover: Prover | None = None,
+    slacks: Slacks | None = None,
     is_interior: bool = False,
     is_gram: bool = False,
 ) -> float:
@@ -86,15 +90,16 @@ def prove_bound(
     if not np.isfinite(multipliers).all():
         return -math.inf
     prover, open_ended = prover or Prover(), ~np.isfinite(envelope.upper - envelope.lower)
+    bound_from = partial(_bound_from, problem, slacks or Slacks(problem))
     with np.errstate(all="ignore"):
         multipliers = moved_inside(problem.cones, multipliers, is_gram)
         if is_unbalanced(problem, multipliers, open_ended):
             # Multipliers from well inside their cones need no rebalancing, which is by far the dearest step.
-            found = _bound_from(problem, envelope, multipliers, target, prover)
+            found = bound_from(envelope, multipliers, target, prover)
             if target <= found < math.inf:
                 return found
         cones, best = problem.cones, -math.inf
-        is_small = max((problem.order, *cones.semidefinite)) <= _EIGENVALUES_UP_TO
+        is_small = max((problem.order, *cones.semidefinite)) <= envelope.eigenvalues_up_to
         multipliers = rebalanced(problem, multipliers, open_ended)
         if anchor is not None:
             anchor = rebalanced(problem, moved_inside(cones, anchor), open_ended)
@@ -112,7 +117,7 @@ def prove_bound(
                     break
                 blend = multipliers + share * (anchor - multipliers)
                 goal = value - slack * allowance
-                found = _bound_from(problem, known, blend, goal, None if slack > 1e6 else prover)
+                found = bound_from(known, blend, goal, None if slack > 1e6 else prover)
                 best = max(best, found) if found < math.inf else best
                 if best >= target - 0.01 * allowance:
                     return best
@@ -150,7 +155,12 @@ def _tries(
 
 
 def _bound_from(
-    problem: ConicProblem, envelope: Envelope, multipliers: Floats, goal: float, prover: Prover | None
+    problem: ConicProblem,
+    slacks: Slacks,
+    envelope: Envelope,
+    multipliers: Floats,
+    goal: float,
+    prover: Prover | None,
 ) -> float:
     radius = np.zeros(len(multipliers))
     on_scalars = 0.0
@@ -172,7 +182,7 @@ def _bound_from(
     value -= (
         (np.count_nonzero(sizes) + 4) * EPS * (abs(problem.constant) + float(sizes @ np.abs(multipliers)))
     )
-    slack, error = _slack(problem, multipliers, radius)
+    slack, error = slacks(multipliers, radius)
     room = (
         (value - goal) / envelope.largest_scale + on_scalars if math.isfinite(envelope.largest_scale) else 0.0
     )
@@ -188,44 +198,6 @@ def _least_products(residual: Floats, error: Floats, envelope: Envelope) -> Floa
     slopes = np.array([residual - error, residual + error])[:, None]
     corners = np.where(slopes == 0, 0.0, slopes * np.array([envelope.lower, envelope.upper]))
     return np.asarray(corners.min(axis=(0, 1)))
-
-
-def _slack(problem: ConicProblem, multipliers: Floats, radius: Floats) -> tuple[Symmetric, Floats]:
-    """S as computed, and a diagonal that dominates its distance from the true S."""
-    order = problem.order
-    functions = stack([problem.block_cost, problem.block_rows])
-    weights, radius = np.append(1.0, -multipliers), np.append(0.0, radius)
-    slack = matrix_of(functions.scaled(weights), order)
-    if len(problem.null_vectors):
-        functions = stack([functions, _projection(slack, problem.null_vectors)])
-        weights, radius = np.append(weights, 1.0), np.append(radius, 0.0)
-        slack = matrix_of(functions.scaled(weights), order)
-
-    extra = len(functions.factors)
-    span = order + extra
-    uses = np.bincount(functions.left % span, minlength=span) + np.bincount(
-        functions.right % span, minlength=span
-    )
-    # Roundings per term: a few in the lift, one for each term that may share its entry, and those in its factors.
-    roundings = 16.0 + np.minimum(uses[functions.left], uses[functions.right])
-    if extra:
-        roundings += functions.factored * (600.0 + 4 * extra)
-        roundings += uses[order:].sum() * (functions.factored | (extra * 8 >= order))
-    doubt = EPS * roundings * np.abs(weights)[functions.row] + radius[functions.row]
-    sizes = functions.absolute()
-    return slack, sizes.with_weights(sizes.weight * doubt).gradient(np.ones(order), np.ones(sizes.count)) / 2
-
-
-def _projection(slack: Symmetric, null: Floats) -> Quadratics:
-    """A function that is 0 at every feasible point, and cancels S along the null vectors."""
-    null = null / power_of_two(np.abs(null).max(axis=1))[:, None]
-    inverse = np.asarray(np.linalg.pinv(null, rcond=1e-10).T, dtype=np.float64)
-    along = (slack @ inverse.T).T
-    stiffness = np.abs(slack.diagonal()).mean() or 1.0
-    partners = (along @ inverse.T) @ null + stiffness * inverse - 2 * along
-    first = np.arange(-2 * len(null), -len(null))
-    products = Quadratics.monomials(first, first + len(null), np.vstack([null, partners]))
-    return products.summed(np.zeros(len(null), dtype=np.int64), 1)
 
 
 def _least_on_blocks(
@@ -276,7 +248,7 @@ def _least_on_blocks(
             excess[bounded] @ squares[bounded]
         )
 
-    if slack.order <= _EIGENVALUES_UP_TO:
+    if slack.order <= envelope.eigenvalues_up_to:
         lowest = _lowest_eigenvalue(slack.toarray() - np.diag(np.where(shifted, 0, shift)), shifted)
         return gershgorin if lowest is None else proven(lowest)[0]
     spare = room + (diagonal[0] if constant_alone else 0) - 2 * float(error[bounded] @ squares[bounded])

@@ -20,6 +20,7 @@ from relaxkit.conic.planning import Layouts, Plan, plans
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.conic.redundancy import drop_redundancy
 from relaxkit.conic.scaling import Scaling
+from relaxkit.conic.slack import Slacks
 from relaxkit.conic.steps import Step, chain
 from relaxkit.control import LIMITS, Settings, Status
 
@@ -88,6 +89,7 @@ class _Proof:
     def __init__(self, plan: Plan, task: Task, settings: Settings) -> None:
         self._plan, self._task, self._settings = plan, task, settings
         self._anchor: Floats | None = None
+        self._slacks = Slacks(task.problem, task.scaling)
         self._prices = [] if task.envelope.is_bounded or settings.rough else [1e-2, 1e-4]
         self.bound, self.has_any = -math.inf, False
 
@@ -113,6 +115,7 @@ class _Proof:
                 anchor=self._anchor,
                 persist=persist,
                 prover=task.prover,
+                slacks=self._slacks,
                 is_interior=not self._plan.backend.warm_starts,
                 is_gram=self._plan.dual and self._plan.backend.takes_blocks,
             )

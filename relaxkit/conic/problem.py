@@ -10,6 +10,7 @@ import numpy as np
 from relaxkit.algebra.arrays import Floats, Ints, Sparse, starts_of
 from relaxkit.algebra.cones import Cones
 from relaxkit.algebra.quadratics import Quadratics
+from relaxkit.algebra.symmetric import Symmetric, matrix_of
 from relaxkit.control import Status
 
 
@@ -54,6 +55,10 @@ class ConicProblem:
     def block_of(self) -> Ints:
         """The block of each coordinate of X."""
         return np.repeat(np.arange(len(self.orders)), np.array(self.orders, dtype=np.int64))
+
+    @cached_property
+    def cost_matrix(self) -> Symmetric:
+        return matrix_of(self.block_cost, self.order)
 
     @cached_property
     def columns(self) -> Sparse:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from relaxkit.algebra.arrays import Floats, maxima, no_columns, power_of_two, totals
 from relaxkit.algebra.quadratics import Quadratics
+from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.conic.problem import ConicProblem, Solution
 from relaxkit.control import Status
 
@@ -21,7 +22,7 @@ class Scaling:
     """
 
     def __init__(self, original: ConicProblem, pinned: bool) -> None:
-        cones = original.cones
+        self._original, cones = original, original.cones
         rows, cost = original.block_rows.merged(), original.block_cost
         if len(cost.row) < 5000:
             cost = cost.merged()
@@ -65,6 +66,14 @@ class Scaling:
         """The size of the original cost's coefficients."""
         return 1 / self._cost
 
+    def cost_matrix(self, shift: Floats) -> Symmetric:
+        """That of the original problem plus `diag(shift)`. Powers of two scale exactly, so one assembly serves both."""
+        if self._dropped:
+            return self._original.cost_matrix.scaled(1.0, shift)
+        return self.problem.cost_matrix.scaled(
+            self.unit, np.append(shift[0] + self._cost_constant, shift[1:])
+        )
+
     def back(self, solution: Solution) -> Solution:
         multipliers = np.append(np.zeros(self._dropped), solution.multipliers) * self._rows / self._cost
         is_ray = solution.status is Status.INFEASIBLE
@@ -93,6 +102,8 @@ class Scaling:
 
 
 def _largest_terms(functions: Quadratics) -> Floats:
+    if functions.count == 1 and not len(functions.factors):
+        return np.array([max(functions.weight.max(initial=0), -functions.weight.min(initial=0))])
     sizes = np.abs(functions.weight)
     if len(functions.factors):
         reach = np.append(np.ones(functions.width), np.sqrt(np.einsum("ij,ij->i", *[functions.factors] * 2)))

@@ -184,7 +184,9 @@ class Expression:
             raise ModelError("division by zero")
         shape = broadcast_shape(self.shape, divisor.shape)
         functions = self._broadcast(shape)
-        weight = functions.weight / np.broadcast_to(divisor, shape).ravel()[functions.row]
+        weight = functions.weight / (
+            np.broadcast_to(divisor, shape).ravel()[functions.row] if divisor.ndim else divisor
+        )
         return Formula(self.owner, shape, functions.with_weights(weight))
 
     def __rtruediv__(self, other: Operand) -> Any:

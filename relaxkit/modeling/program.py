@@ -74,11 +74,18 @@ class Program:
         return stack([self.cost, self.denominator or Quadratics.constants(np.ones(1)), self.rows])
 
     @cached_property
+    def in_products(self) -> Bools:
+        """Which entries of z occur in a term that is not linear."""
+        parts = filter(None, (self.cost, self.denominator, self.rows))
+        return np.logical_or.reduce([part.where(part.left != 0).coordinates(self.width) for part in parts])
+
+    @cached_property
     def units(self) -> Floats:
         """A typical size for each variable: one at which its terms balance the other terms of its rows."""
         extent = np.maximum(np.abs(self.lower), np.abs(self.upper))
         known = np.where(np.isfinite(extent) & (extent > 0), extent, 1.0)
-        return balanced_units(self.functions, known, ~np.isfinite(extent) & ~self.discrete)
+        unknown = ~np.isfinite(extent) & ~self.discrete
+        return balanced_units(self.functions, known, unknown) if unknown.any() else known
 
     @cached_property
     def row_tolerances(self) -> Floats:

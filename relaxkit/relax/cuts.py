@@ -57,7 +57,7 @@ class Cuts:
         for constraint in self.fixed:
             wanted |= constraint.functions.where(constraint.functions.left != 0).coordinates(program.width)
         if self:
-            wanted |= program.functions.where(program.functions.left != 0).coordinates(program.width)
+            wanted |= program.in_products
         if "rlt" in self.names:
             rows = program.rows.where(~program.rows.factored & (program.rows.row < program.cones.linear))
             touched = marked(rows.row[wanted[rows.right] & (rows.right > 0)], rows.count)

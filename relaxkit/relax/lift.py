@@ -24,7 +24,7 @@ from relaxkit.modeling.units import balanced_units
 from relaxkit.relax.equalities import null_forms
 from relaxkit.relax.moments import Moments
 from relaxkit.relax.presolve import Reduced
-from relaxkit.relax.roles import nonconvex_core, products_of
+from relaxkit.relax.roles import nonconvex_core
 
 
 class Lift:
@@ -38,7 +38,7 @@ class Lift:
         program = self.program = reduced.program
         entries = self.entries = np.concatenate([np.zeros(0, dtype=np.int64), *matrices.values()])
         movable = ~reduced.fixed & ~marked(entries, program.width)
-        in_products = products_of(program.functions).coordinates(program.width) & movable
+        in_products = program.in_products & movable
         seeds = movable & (wanted | reduced.two_valued | (program.discrete & in_products))
         self.core = nonconvex_core(program, seeds) & movable
         lifted = self.core | in_products
@@ -57,7 +57,9 @@ class Lift:
         extent = np.maximum(np.abs(program.lower), np.abs(program.upper))
         unknown = ~self.reduced.fixed & ~boxed & (extent > 1e3)
         nearest = np.maximum(np.maximum(program.lower, -program.upper), 1)
-        units = balanced_units(program.functions, np.where(unknown, nearest, extent), unknown & movable)
+        units = np.where(unknown, nearest, extent)
+        if (unknown & movable).any():
+            units = balanced_units(program.functions, units, unknown & movable)
         scale = np.where(movable, power_of_two(np.minimum(units, extent)), 1.0 * ~self.reduced.fixed)
         shift = np.where(self.reduced.fixed, program.lower, 0.0)
         low, high = program.lower[boxed], program.upper[boxed]
@@ -227,8 +229,15 @@ class Lift:
         q = q or 1.0
         _, left, right = self._block_entries
         values = np.append(solution.scalars, Quadratics.monomials(left, right).on_gram(solution.factor)) / q
-        on_w = np.vstack([unit, lifted[1:] / np.sqrt(q), np.outer(values, unit)])
-        factor = self.scale[:, None] * on_w[self.target] + np.outer(self.shift, unit)
+        # A row of X's factor for each coordinate, and the constant's direction for all else.
+        is_lifted = (self.target > 0) & (self.target < self.order)
+        factor = lifted.take(self.target * is_lifted, axis=0)
+        factor *= (self.scale * is_lifted / np.sqrt(q))[:, None]
+        means = (
+            self.shift + self.scale * np.concatenate([[1.0], np.zeros(self.order - 1), values])[self.target]
+        )
+        rows = means.nonzero()[0]
+        factor[rows] += np.outer(means[rows], unit)
         if self.reduced.signs is not None:
             self.reduced.signs.restore_factor(factor)
         correction = None

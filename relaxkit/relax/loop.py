@@ -137,6 +137,13 @@ class CutLoop:
         self._last = outcome, moments, Duals(lift, outcome.solution, moments, cuts)
         if self._rounding and outcome.status is not Status.INFEASIBLE:
             with self._budget.stage("rounding"):
+                program = self._recipe.reduced.program
+                if (
+                    problem.block_cost is program.cost
+                    and problem.order == program.width
+                    and not self._history
+                ):
+                    self.incumbent.cost_matrix = scaling.cost_matrix(np.zeros(program.width))
                 self.incumbent.improve(moments.vectors, self._bound, self._recipe.is_convex)
         if self.incumbent.cost == 0 or outcome.status is not Status.SOLVED:
             self._bound = max(self._bound, self._term_by_term)

@@ -7,13 +7,8 @@ from scipy import sparse
 
 from relaxkit.algebra.arrays import Bools, Ints, marked, totals
 from relaxkit.algebra.cones import packing_scale, triangle
-from relaxkit.algebra.quadratics import Quadratics
 from relaxkit.conic.convexity import is_convex
 from relaxkit.modeling.program import Program
-
-
-def products_of(functions: Quadratics) -> Quadratics:
-    return functions.where(functions.left != 0)
 
 
 def matrix_variables(program: Program) -> dict[int, Ints]:
@@ -24,7 +19,7 @@ def matrix_variables(program: Program) -> dict[int, Ints]:
     cones, found = program.cones, {}
     if not cones.semidefinite:
         return {}
-    taken = products_of(program.functions).coordinates(program.width) | program.discrete
+    taken = program.in_products | program.discrete
     taken |= program.lower == program.upper
     for number, (order, start) in enumerate(zip(cones.semidefinite, cones.semidefinite_starts, strict=True)):
         size = order * (order + 1) // 2
@@ -47,12 +42,12 @@ def nonconvex_core(program: Program, seeds: Bools) -> Bools:
 
     Whatever else occurs in products occurs only in convex quadratics, and loses nothing as a cone.
     """
-    terms, width, cones = products_of(program.functions), program.width, program.cones
-    in_products = terms.coordinates(width)
+    in_products, width, cones = program.in_products.copy(), program.width, program.cones
     in_products[0] = False
     if program.denominator is not None or not (in_products & ~seeds).any():
         return seeds | in_products
     # As functions that must be convex: the cost, and each row negated.
+    terms = program.functions.where(program.functions.left != 0)
     terms = terms.scaled(np.append(1.0, np.full(terms.count - 1, -1.0)))
     rows = np.arange(terms.count) - 2
     is_square = terms.left == terms.right

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from relaxkit.conic import Bools, ConicProblem, Floats, Ints, Solution, marked, matrix_of, totals
+from relaxkit.conic import Bools, ConicProblem, Floats, Ints, Solution, marked, totals
 
 MOST_TERMS_PER_ROW = 250
 """Row updates take the constraints term by term. With more than this for each row of V, whole matrices do better."""
@@ -58,7 +58,7 @@ class Structure:
 
     def __init__(self, problem: ConicProblem) -> None:
         self.problem, self.order = problem, problem.order
-        self.cost = matrix_of(problem.block_cost, problem.order)
+        self.cost = problem.cost_matrix
         terms, cones = problem.block_rows, problem.cones
         plain = (np.diff(problem.matrix.indptr) == 0) & (np.arange(cones.size) < cones.linear)
         at_origin = (terms.left == 0) & (terms.right == 0)
@@ -151,8 +151,8 @@ class Structure:
 
     def with_slacks(self, V: Floats) -> Floats:
         """V with the rows of its slack entries, which row updates leave at 0, filled in."""
-        slacks, V = self._slacks, V.copy()
-        if len(slacks.row):
+        if len((slacks := self._slacks).row):
+            V = V.copy()
             missing = -(self.problem.offset + self.problem.block_rows.on_gram(V))[slacks.row]
             V[slacks.right, 0] = np.sqrt((missing / slacks.weight).clip(0))
         return V
@@ -165,6 +165,6 @@ class Structure:
         for terms in (problem.block_cost, problem.block_rows):
             if ((terms.left == 0) != (terms.right == 0)).any() or terms.factors[:, :1].any():
                 return solution
-        factor = np.pad(V, ((0, 0), (0, 1)))
-        factor[0, :-1], factor[0, -1] = 0, np.linalg.norm(V[0])
+        factor = np.zeros((len(V), V.shape[1] + 1))
+        factor[1:, :-1], factor[0, -1] = V[1:], np.linalg.norm(V[0])
         return replace(solution, factor=factor)

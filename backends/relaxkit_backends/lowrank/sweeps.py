@@ -10,9 +10,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from relaxkit.conic import Floats, Settings, Solution, Status, lanes, row_dots
+from relaxkit.conic import Floats, Settings, Solution, Status, lanes, no_columns, row_dots
 from relaxkit_backends.lowrank.couplings import Couplings
 from relaxkit_backends.lowrank.factor import Errors, Shortfall, judged, lowest_ritz_value
 from relaxkit_backends.lowrank.row_updates import sweep
@@ -23,6 +22,7 @@ _MOST_DENSE_SWEEPS = 800
 _MOST_COUPLED_SWEEPS = 1500
 _BATCH = 12
 _WIDEST = 256
+_CHUNK = 4096
 _LOOSE = 2e-3
 _ROUGH_SWEEPS = 96
 
@@ -55,16 +55,17 @@ class _Rows:
     @cached_property
     def cost(self) -> tuple[Any, ...]:
         cost, order, precision = self.structure.cost, self.structure.order, self.precision
-        dense, listed = np.zeros((0, 0), dtype=precision), cost.base
+        dense, listed = np.zeros((0, 0), dtype=precision), no_columns(order) if self._is_dense else cost.base
+        data = listed.data.astype(precision)
         if self._is_dense:
             dense = (cost.base if cost.is_dense else cost.base.toarray()).astype(precision)
-            listed = sparse.csr_array((order, order))
             np.fill_diagonal(dense, 0)
-        own = listed.indices == np.repeat(np.arange(order), np.diff(listed.indptr))
+        else:
+            data[cost.places] = 0
         return (
             listed.indptr.astype(np.uint64),
-            listed.indices.astype(np.uint32),
-            np.where(own, 0, listed.data).astype(precision),
+            listed.indices.astype(np.int32, copy=False).view(np.uint32),
+            data,
             dense,
             *(part.astype(precision, order="C") for part in (cost.diagonal(), cost.vectors.T, cost.weights)),
         )
@@ -106,9 +107,11 @@ class _Rows:
             residual[0] -= force @ V / 2
         squares = row_dots(V, V).clip(1e-300)
         at_limit = (np.abs(squares - structure.norms.bounds) <= 1e-5 * squares).any(axis=0)
-        residual -= (
-            structure.norms.assign(multipliers, row_dots(residual, V) / squares, at_limit)[:, None] * V
-        )
+        forces = structure.norms.assign(multipliers, row_dots(residual, V) / squares, at_limit)
+        for first in range(0, len(V), _CHUNK):
+            residual[first : first + _CHUNK] -= (
+                forces[first : first + _CHUNK, None] * V[first : first + _CHUNK]
+            )
         trace = np.where(np.isfinite(structure.norms.bounds[1]), structure.norms.bounds[1], squares).sum()
         solution = Solution(Status.SOLVED, np.zeros(0), multipliers, structure.with_slacks(V), value=value)
         return judged(solution, structure, settings, shortfall, -trace * lowest_ritz_value(V, residual))
@@ -189,7 +192,9 @@ def _first_factor(structure: Structure, settings: Settings, rng: np.random.Gener
         else 32
     )
     rank = 8 * 2 ** max(0, math.ceil(math.log2(settings.options.get("rank", wanted) / 8)))
-    V: Floats = (rng.random((order, rank)) - 0.5) * math.sqrt(12 / rank)
+    V: Any = rng.random((order, rank), np.float32)
+    V -= 0.5
+    V *= math.sqrt(12 / rank)
     return V * np.eye(1, rank) if is_convex and structure.is_walled.any() else V
 
 

@@ -9,6 +9,7 @@ from operator import itemgetter
 import numpy as np
 
 from relaxkit.algebra.arrays import Floats
+from relaxkit.algebra.symmetric import Symmetric
 from relaxkit.control import Settings
 from relaxkit.relax.presolve import Reduced
 from relaxkit.relax.result import relative_gap
@@ -31,12 +32,14 @@ class Incumbent:
         self.point: Floats | None = None
         self.cost = math.inf
         self._evaluations, self._polishes, self._has_walked = 0, 0, False
+        self.cost_matrix: Symmetric | None = None
+        """That of the reduced program, if the caller has it before the search begins."""
         self._can_settle = True
         self._subproblem: Subproblem | None = None
 
     @cached_property
     def _landscape(self) -> Landscape:
-        return Landscape(self._reduced)
+        return Landscape(self._reduced, self.cost_matrix)
 
     def closes(self, bound: float) -> bool:
         return self.point is not None and (

@@ -22,7 +22,9 @@ _MOST_TERMS = 1_000_000
 class Landscape:
     """The variables' domains, the cost, and the rows that couple variables."""
 
-    def __init__(self, reduced: Reduced) -> None:
+    def __init__(self, reduced: Reduced, cost: Symmetric | None = None) -> None:
+        """`cost` is the matrix of the program's cost, if that is at hand."""
+        self._cost = cost
         program = self.program = reduced.program
         self.two_valued = reduced.two_valued
         self.movable = ~reduced.fixed
@@ -58,10 +60,12 @@ class Landscape:
 
     @cached_property
     def cost(self) -> Symmetric:
-        return matrix_of(self.program.cost, self.program.width)
+        return self._cost or matrix_of(self.program.cost, self.program.width)
 
     def placed(self, points: Floats) -> Floats:
         """The nearest points of the domains, for points given as rows."""
+        if (self.two_valued == self.movable).all():
+            return np.where(points >= (self.lower + self.upper) / 2, self.upper, self.lower)
         points = self.program.snapped(points).clip(self.lower, self.upper)
         in_hole = self.has_hole & (self.hole_lower < points) & (points < self.hole_upper)
         edge = np.where(2 * points < self.hole_lower + self.hole_upper, self.hole_lower, self.hole_upper)
@@ -89,7 +93,7 @@ class Landscape:
     def ranking(self, points: Floats) -> Ints:
         """The points' positions, least violation first and then least cost."""
         columns = np.ascontiguousarray(points.T)
-        cost, violation = (columns * (self.cost @ columns)).sum(axis=0), np.zeros(len(points))
+        cost, violation = np.einsum("ij,ij->j", columns, self.cost @ columns), np.zeros(len(points))
         if self.program.denominator is not None:
             denominator = self.program.denominator.at(columns)[0]
             positive = denominator > 1e-12 * np.abs(denominator).max()
@@ -164,4 +168,8 @@ class Landscape:
 
 
 def _compressed(matrix: sparse.csr_array) -> tuple[Ints, Any, Floats]:
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
+    return (
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int32, copy=False).view(np.uint32),
+        matrix.data,
+    )
