@@ -58,6 +58,11 @@ class Ours(NamedTuple):
     seconds: float
     answer: Answer
 
+    @property
+    def to_bound(self):
+        """The seconds without the search for a point, which follows the proof."""
+        return self.seconds - self.answer.timings.get("rounding", 0.0)
+
     def split(self):
         """Each stage's share in %. What is outside the solve is building, and other stages count as solving."""
         timings = self.answer.timings
@@ -168,9 +173,18 @@ def race(name, cases, options, *, alike=True, from_launch=False):
     field = Field([peer for peer in peers if any(map(peer.takes, forms))], alike)
     names = [peer.name for peer in field.peers]
     table = Table(
-        name, "Problem", "Size", "Ours", "Solver", "Split, %", "Accuracy", *names, "Best peer / ours"
+        name,
+        "Problem",
+        "Size",
+        "Ours",
+        "Solver",
+        "Split, %",
+        "Accuracy",
+        *names,
+        "Best peer / ours",
+        "Without rounding",
     )
-    ratios, missed = defaultdict(list), []
+    ratios, missed = defaultdict(lambda: defaultdict(list)), []
     for case, sdp in zip(cases, forms, strict=True):
         roads = case.roads if from_launch else {"": case.solve} | case.roads
         ours = {road: time_ours(run) for road, run in roads.items()}
@@ -185,18 +199,21 @@ def race(name, cases, options, *, alike=True, from_launch=False):
         for road, run in ours.items():
             label, accuracy = f"{case.name}, {road}".removesuffix(", "), run.accuracy(job.reference)
             cells = [time_text(times[peer]) if peer in times else "" for peer in field.peers]
-            ratio = "lost" if accuracy == "missed" else time_text(best, run.seconds)
-            table.add(label, case.size, run.seconds, run.answer.solver, run.split(), accuracy, *cells, ratio)
+            own = [
+                "lost" if accuracy == "missed" else time_text(best, unit)
+                for unit in (run.seconds, run.to_bound)
+            ]
+            table.add(label, case.size, run.seconds, run.answer.solver, run.split(), accuracy, *cells, *own)
             if accuracy == "missed":
                 missed.append(label)
             elif case.size >= COUNTED_FROM:
                 rivals = {peer.name: times[peer] for peer in field.peers if is_reported(peer, job)}
                 for rival, time in ({"the best peer": best} | rivals).items():
-                    ratios[rival].append(Time(time.seconds / run.seconds, time.is_capped))
-    if means := [summary(rival, own) for rival, own in ratios.items()]:
-        table.note(
-            f"Their time over ours, as a geometric mean from size {COUNTED_FROM} up: {'; '.join(means)}."
-        )
+                    for measure, unit in (("ours", run.seconds), ("ours without rounding", run.to_bound)):
+                        ratios[measure][rival].append(Time(time.seconds / unit, time.is_capped))
+    for measure, by_rival in ratios.items():
+        means = "; ".join(summary(rival, own) for rival, own in by_rival.items())
+        table.note(f"Their time over {measure}, as a geometric mean from size {COUNTED_FROM} up: {means}.")
     if missed:
         table.note(f"Not in any mean, since we miss the accuracy: {'; '.join(missed)}.")
     return table

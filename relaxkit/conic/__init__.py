@@ -26,6 +26,7 @@ from relaxkit.conic.face import restrict
 from relaxkit.conic.native_picos import cvxopt_matrix, to_picos
 from relaxkit.conic.packing import block_functions
 from relaxkit.conic.problem import ConicProblem, Solution
+from relaxkit.conic.steps import chain
 from relaxkit.control import Budget, Settings, Status
 from relaxkit.errors import SolverError
 
@@ -65,6 +66,7 @@ __all__ = [
     "matrix_of",
     "matrix_product",
     "no_columns",
+    "chain",
     "pack",
     "packed_position",
     "packing_scale",

@@ -96,6 +96,22 @@ class _Proof:
     def _allowance(self, value: float) -> float:
         return self._settings.allowance(value, self._task.scaling.unit * math.sqrt(self._task.problem.order))
 
+    def _proven(self, multipliers: Floats, target: float, persist: bool) -> float:
+        task, plan = self._task, self._plan
+        with self._settings.budget.stage("proving"):
+            return prove_bound(
+                task.problem,
+                task.envelope,
+                multipliers,
+                target,
+                anchor=self._anchor,
+                persist=persist,
+                prover=task.prover,
+                slacks=self._slacks,
+                is_interior=not plan.backend.warm_starts,
+                is_gram=plan.dual and plan.backend.takes_blocks,
+            )
+
     def settles(self, solution: Solution, inner: Solution, persist: bool) -> bool:
         """Prove what can be proven from the solution, and say whether that is within the tolerance."""
         task, is_solved = self._task, solution.status is Status.SOLVED
@@ -106,19 +122,10 @@ class _Proof:
                 return True
         aim = value if is_solved else min(value, task.problem.dual_value(solution.multipliers))
         target = aim - 0.9 * self._allowance(aim)
-        with self._settings.budget.stage("proving"):
-            found = prove_bound(
-                task.problem,
-                task.envelope,
-                solution.multipliers,
-                target,
-                anchor=self._anchor,
-                persist=persist,
-                prover=task.prover,
-                slacks=self._slacks,
-                is_interior=not self._plan.backend.warm_starts,
-                is_gram=self._plan.dual and self._plan.backend.takes_blocks,
-            )
+        found = self._proven(solution.multipliers, target, persist)
+        if found < target and inner.earlier and self._anchor is None:
+            earlier = task.scaling.back(self._plan.layout[1](inner.earlier))
+            found = max(found, self._proven(earlier.multipliers, target, False))
         if is_solved and solution.correction is not None:
             # The whole matrix may prove more than weak blocks do, but the bound should be that of the blocks.
             found = min(found, max(value, task.problem.dual_value(solution.multipliers)))

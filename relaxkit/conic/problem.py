@@ -92,3 +92,6 @@ class Solution:
 
     penalty: float | None = None
     """The weight of an augmented Lagrangian, kept for a warm start."""
+
+    earlier: Solution | None = None
+    """An iterate that was within the tolerance too. Its multipliers are further inside their cones, which a proof may need."""

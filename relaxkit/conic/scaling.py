@@ -88,6 +88,7 @@ class Scaling:
             multipliers=multipliers,
             factor=factor,
             value=None if solution.value is None else solution.value / self._cost,
+            earlier=None,
         )
 
     def forward(self, solution: Solution) -> Solution:

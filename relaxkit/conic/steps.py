@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 from relaxkit.conic.problem import ConicProblem, Solution
@@ -23,8 +24,9 @@ def chain(problem: ConicProblem, *steps: Step) -> Transformed:
         ways_back.append(way_back)
 
     def all_the_way_back(solution: Solution) -> Solution:
+        earlier = solution.earlier and all_the_way_back(solution.earlier)
         for way_back in reversed(ways_back):
             solution = way_back(solution)
-        return solution
+        return replace(solution, earlier=earlier) if earlier else solution
 
     return problem, all_the_way_back

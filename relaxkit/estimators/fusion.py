@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import warnings
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
@@ -20,7 +21,7 @@ import relaxkit as rk
 from relaxkit.algebra.arrays import Floats
 from relaxkit.estimators.kernels import whitening
 from relaxkit.estimators.solving import Session
-from relaxkit.models.kernel_learning import combination
+from relaxkit.models.kernel_learning import combination, weight_limits
 
 _MOST_ROUNDS, _NEW_DIRECTIONS = 60, 4
 _HARD = 1e6
@@ -55,7 +56,9 @@ class Fusion:
             nearby = [self._machine(best.weights + step * (corner - best.weights)) for corner in corners]
             solutions += [machine.coefficients for machine in nearby]
             best = min(best, *nearby, key=_value)
-            result = session.solve(self._relaxation(solutions, directions, best.value).relax())
+            result = session.solve(
+                self._relaxation(solutions, directions, best.value).relax(), rounding=False
+            )
             if result.relaxation_value is None:
                 break
             bound, weights = max(bound, result.bound * best.value), result.mean("mu")
@@ -83,7 +86,7 @@ class Fusion:
         # Neighbouring solutions are nearly parallel, so the matrix inequality gets an orthonormal basis.
         basis, coordinates = np.linalg.qr(np.transpose(solutions) / unit**0.5)
         m = rk.Model()
-        mu = m.continuous(len(self._even), lower=0 if self._nonnegative else None, name="mu")
+        mu = m.continuous(len(self._even), *self._limits, name="mu")
         # The optimum is at most 1 and no eigenvalue exceeds the trace. Saying so lets the bound be proven.
         t, delta = m.continuous(lower=0, upper=2), m.continuous(lower=0, upper=1)
         reach = (2 * self._kernels.shape[1]) ** 0.5
@@ -100,7 +103,9 @@ class Fusion:
 
     def _machine(self, weights: Floats) -> Machine:
         K, C = np.tensordot(weights, self._training, 1), self._C or _HARD
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # The checks on its input would take as long as a small fit.
+        trusting = config_context(assume_finite=True, skip_parameter_validation=True)
+        with trusting, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm = SVC(C=C, kernel="precomputed", tol=1e-6, max_iter=2000 * len(K)).fit(K, self._y)
         coefficients = np.zeros(len(K))
         coefficients[svm.support_] = svm.dual_coef_[0]
@@ -110,6 +115,13 @@ class Fusion:
         if margins.min() > 0:
             value = min(value, norm / margins.min() ** 2)
         return Machine(float(value), weights, coefficients, float(svm.intercept_[0]))
+
+    @cached_property
+    def _limits(self) -> tuple[Any, Any]:
+        if self._nonnegative:
+            return 0, None
+        reach = self._kernels.shape[1] * weight_limits(self._kernels)
+        return -reach, reach
 
     @cached_property
     def _ridge(self) -> float:

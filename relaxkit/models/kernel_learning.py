@@ -40,7 +40,7 @@ def data_fusion(
     if len(set(y)) < 2:
         raise rk.ModelError("labels must have both +1 and -1")
 
-    m, reach = rk.Model(), trace * _weight_limits(Ks)
+    m, reach = rk.Model(), trace * weight_limits(Ks)
     mu = m.continuous(len(Ks), lower=0 if nonnegative else -reach, upper=reach, name="mu")
     t = m.continuous(name="t")
     K = combination(Ks, mu)
@@ -64,7 +64,7 @@ def data_fusion(
     return m
 
 
-def _weight_limits(matrices: list[Floats]) -> Floats:
+def weight_limits(matrices: Any) -> Floats:
     """Twice what each weight can be in a semidefinite sum of trace 1, whose Frobenius norm is at most 1.
 
     Such limits exclude nothing, and let a bound be proven. Matrices that depend on each other have none.

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from itertools import count, pairwise
 
 import numpy as np
@@ -21,6 +22,7 @@ from relaxkit.conic import (
     Solution,
     SolverError,
     Status,
+    chain,
     restrict,
 )
 from relaxkit_backends._schur import most_terms
@@ -43,7 +45,7 @@ class Interior(ConicBackend):
     ) -> Iterator[Solution]:
         if settings.options:
             raise SolverError(f"{self.name} has no options; got {dict(settings.options)}")
-        problem, way_back = restrict(problem)
+        problem, way_back = chain(problem, restrict)
         return map(way_back, _solutions(Standard(problem), settings))
 
     def estimate(self, size: Size) -> Estimate:
@@ -63,13 +65,15 @@ class Interior(ConicBackend):
 def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
     problem, point = form.problem, Iterate(form)
     best, least, idle, goal = point, math.inf, 0, 0.3
+    first: Iterate | None = None
     has_yielded = False
     size = max(form.edges[-1], problem.cones.size / 2)
     if settings.is_convex and size < _CHEAP_DIGITS_BELOW:
         goal = min(goal, 1e-8 / settings.tol)
 
     def solution(status: Status, at: Iterate) -> Solution:
-        return Solution(status, at.x, at.y, form.factor_of(at.X), value=problem.constant + at.cost)
+        found = Solution(status, at.x, at.y, form.factor_of(at.X), value=problem.constant + at.cost)
+        return replace(found, earlier=solution(status, first)) if first and first.cost != at.cost else found
 
     for iteration in count():
         error = _error(point, problem, settings)
@@ -78,6 +82,7 @@ def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
         idle = 0 if error < 0.9 * least or least * settings.tol > 1e-2 else idle + 1
         if error < least:
             best, least = copy(point), error
+            first = first or (best if error <= 0.3 else None)
         if error <= goal:
             yield solution(Status.SOLVED, point)
             goal, has_yielded = error / 10, True
