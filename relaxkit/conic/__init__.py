@@ -1,7 +1,18 @@
 """Conic problems: their forms, their certificates, and all that a conic backend imports."""
 
 from relaxkit.algebra import lanes
-from relaxkit.algebra.arrays import Bools, Floats, Ints, Sparse, marked, no_columns, ranges, row_dots, totals
+from relaxkit.algebra.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Sparse,
+    marked,
+    no_columns,
+    ranges,
+    row_dots,
+    totals,
+    with_data,
+)
 from relaxkit.algebra.cones import (
     ROOT_TWO,
     Cones,
@@ -67,6 +78,7 @@ __all__ = [
     "matrix_product",
     "no_columns",
     "chain",
+    "with_data",
     "pack",
     "packed_position",
     "packing_scale",

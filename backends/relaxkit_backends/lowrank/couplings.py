@@ -90,7 +90,7 @@ class Couplings:
 
     def adapt(self, primal: float, dual: float) -> bool:
         """Balance the two errors, given in units of what is wanted. Says whether V was going round in circles."""
-        is_stuck, change = primal > max(1, 0.8 * self._last, dual / 7), 1.0
+        is_stuck, change = primal > max(1, 0.8 * self._last, dual / 7, min(dual, 3)), 1.0
         if is_stuck:
             # A stiffer penalty alone would leave the same circles, if it is the multipliers that overshoot.
             change, self._least_level, self._pace = 2.0, 1.4 * self._level, 0.45 * self._pace

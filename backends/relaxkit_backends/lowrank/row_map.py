@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from relaxkit.conic import Floats, Quadratics, effective_lengths, matrices_of, thin_product
+from relaxkit.conic import Floats, Quadratics, effective_lengths, matrices_of, thin_product, with_data
 
 
 class RowMap:
@@ -19,6 +19,8 @@ class RowMap:
             terms = terms.where(~is_full[terms.row]).pruned()
         self._terms, self._order = terms, order
         span = self._span = order + len(terms.factors)
+        if not len(terms.row):
+            return
         left, right = terms.left % span, terms.right % span
         both = np.append(left * span + right, right * span + left)
         self._is_dense = span**2 <= 12 * len(terms.row) + 10_000
@@ -39,9 +41,11 @@ class RowMap:
 
     def values(self, V: Floats) -> Floats:
         U = self._extended = self._terms.extended(V)
-        values: Floats = self._forward @ (
-            (U @ U.T.copy()).ravel() if self._is_dense else self._entries.on_gram(U)
-        )
+        values = np.zeros(self._terms.count)
+        if len(self._terms.row):
+            values = self._forward @ (
+                (U @ U.T.copy()).ravel() if self._is_dense else self._entries.on_gram(U)
+            )
         if len(self._full):
             self._images = thin_product(self._matrices, V).reshape(len(self._full), -1)
             values[self._full] = self._images @ V.ravel()
@@ -50,12 +54,12 @@ class RowMap:
     def pull(self, multipliers: Floats) -> Floats:
         """For the V that `values` was last given."""
         U = self._extended
-        weights = self._backward @ multipliers
-        if self._is_dense:
-            image = weights.reshape(self._span, self._span) @ U
+        if not len(self._terms.row):
+            image = np.zeros(U.shape)
+        elif self._is_dense:
+            image = (self._backward @ multipliers).reshape(self._span, self._span) @ U
         else:
-            self._pattern.data = weights
-            image = self._pattern @ U
+            image = with_data(self._pattern, self._backward @ multipliers) @ U
         if self._span > self._order:
             factors = self._terms.factors
             image[: factors.shape[1]] += factors.T @ image[self._order :]
@@ -66,7 +70,7 @@ class RowMap:
     def matrix(self, multipliers: Floats) -> Floats:
         """The weighted sum itself, as a dense matrix."""
         terms, order = self._terms.scaled(multipliers), self._order
-        matrix = matrices_of(terms.summed(np.zeros(terms.count, dtype=np.int64), 1), order)[0]
+        matrix: Floats = matrices_of(terms.summed(np.zeros(terms.count, dtype=np.int64), 1), order)[0]
         if len(self._full):
             matrix += (multipliers[self._full] @ self._matrices.reshape(len(self._full), -1)).reshape(
                 matrix.shape

@@ -152,7 +152,7 @@ def row_sweeps(
             # The estimate sees only the span of V. It can be trusted once V has a column to spare,
             # or if the tolerance leaves room for what few columns miss.
             spread = np.linalg.cond(V.T @ V) if V.shape[1] < min(order, _WIDEST) else math.inf
-            if spread > 100 or settings.tol >= _LOOSE:
+            if spread > (20 if rows.is_thin else 100) or settings.tol >= _LOOSE:
                 del rows.cost  # The proof needs the memory, and is usually the end.
                 yield solution
                 strictness, refusals = 0.6 * loss, refusals + 1

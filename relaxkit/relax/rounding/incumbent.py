@@ -142,7 +142,8 @@ class Incumbent:
         return self._subproblem
 
     def _polished(self, z: Floats, ceiling: float = math.inf, is_close: bool = False) -> tuple[float, Floats]:
-        if self._can_settle:
+        # Where the bound is close, only a precise optimum can show that the gap is closed.
+        if self._can_settle and not is_close:
             if (end := settled(self._landscape, z)) is not None and (cost := self.offer(end)) < math.inf:
                 self._evaluations += 20
                 return cost, end

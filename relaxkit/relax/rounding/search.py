@@ -88,7 +88,7 @@ def settled(landscape: Landscape, z: Floats) -> Floats | None:
     limits = np.column_stack([lower, upper, stiffness.clip(0.1 * stiffness[free].mean() or 1.0)])
     sizes = landscape.functions.absolute().at(np.maximum(np.abs(z), program.units / 16))
     is_at_rest = settle.for_work(math.inf)(
-        landscape.arrays, walker, free, limits, sizes, np.zeros(len(sizes))
+        landscape.arrays, walker, free, limits, sizes, np.zeros((2, len(sizes)))
     )
     return walker.z if is_at_rest else None
 
@@ -131,15 +131,19 @@ def _walker(landscape: Landscape, start: Floats, seed: int) -> Walker:
         )
     values[0] = start @ image + cost.weights @ projections[: len(cost.weights)] ** 2
     in_slots = landscape.influence @ start if len(arrays.slot_row) else np.zeros(0)
-    counters = np.full(1, math.inf), np.zeros(1, dtype=np.int64), np.full(1, seed)
+    # Threads that write to one cache line hold each other up, so a walker's numbers share none with another's.
+    numbers, counters = np.zeros(2 * len(values) + 17), np.zeros(18, dtype=np.int64)
+    record, penalties, own_values = numbers[8:9], numbers[9 : 9 + len(values)], numbers[9 + len(values) : -8]
+    record[0], own_values[:], counters[9] = math.inf, values, seed
+    slopes = 2 * image, in_slots, projections
     return Walker(
         start.copy(),
-        values,
+        own_values,
         tolerances,
-        2 * image,
-        in_slots,
-        projections,
-        np.zeros(len(values)),
+        *slopes,
+        penalties,
         start.copy(),
-        *counters,
+        record,
+        counters[8:9],
+        counters[9:10],
     )
