@@ -64,6 +64,7 @@ __all__ = [
     "Symmetric",
     "add",
     "block_functions",
+    "chain",
     "cholesky",
     "cvxopt_matrix",
     "effective_lengths",
@@ -77,8 +78,6 @@ __all__ = [
     "matrix_of",
     "matrix_product",
     "no_columns",
-    "chain",
-    "with_data",
     "pack",
     "packed_position",
     "packing_scale",
@@ -93,5 +92,6 @@ __all__ = [
     "totals",
     "triangle",
     "unpack",
+    "with_data",
     "with_stars_factored",
 ]

@@ -64,9 +64,10 @@ class Interior(ConicBackend):
 
 def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
     problem, point = form.problem, Iterate(form)
-    best, least, idle, goal = point, math.inf, 0, 0.3
+    best, least, goal = point, math.inf, 0.3
     first: Iterate | None = None
-    has_yielded = False
+    # The least error on this path, the steps since it fell, and those that are allowed.
+    lately, idle, patience, may_restart = math.inf, 0, _PATIENCE, True
     size = max(form.edges[-1], problem.cones.size / 2)
     if settings.is_convex and size < _CHEAP_DIGITS_BELOW:
         goal = min(goal, 1e-8 / settings.tol)
@@ -79,13 +80,18 @@ def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
         error = _error(point, problem, settings)
         if settings.verbose:
             print(f"interior: {iteration} steps, error {error:.3g} of tol", file=sys.stderr)
-        idle = 0 if error < 0.9 * least or least * settings.tol > 1e-2 else idle + 1
+        idle, lately = (
+            0 if error < 0.9 * lately or lately * settings.tol > 1e-2 else idle + 1,
+            min(lately, error),
+        )
         if error < least:
             best, least = copy(point), error
-            first = first or (best if error <= 0.3 else None)
+            if error <= 0.3 and first is None:
+                # Digits that nobody has asked for are not worth a struggle.
+                first, patience = best, 1
         if error <= goal:
             yield solution(Status.SOLVED, point)
-            goal, has_yielded = error / 10, True
+            goal, patience = error / 10, _PATIENCE
         limit = settings.budget.exhausted() or (
             iteration == settings.max_iterations and Status.ITERATION_LIMIT
         )
@@ -97,14 +103,12 @@ def _solutions(form: Standard, settings: Settings) -> Iterator[Solution]:
                 length = point.advance()
         except ArithmeticError:
             length = 0.0
-        if (
-            not length > 1e-6
-            or not math.isfinite(point.gap)
-            or idle > (1 if least <= 0.3 and not has_yielded else _PATIENCE)
-            or iteration > _MOST_ITERATIONS
-        ):
+        if length > 1e-6 and math.isfinite(point.gap) and idle <= patience and iteration < _MOST_ITERATIONS:
+            continue
+        if not (least > 0.9 and may_restart and best.has_outgrown_start):
             yield solution(Status.SOLVED if least <= 0.9 else Status.INACCURATE, best)
             return
+        point, lately, may_restart = Iterate(form, best), math.inf, False
 
 
 def _error(point: Iterate, problem: ConicProblem, settings: Settings) -> float:

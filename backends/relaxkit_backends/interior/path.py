@@ -24,16 +24,19 @@ class Direction(NamedTuple):
 class Iterate:
     """Blocks X, scalars x and slacks s of the inequalities; slack matrices S and multipliers y."""
 
-    def __init__(self, form: Standard) -> None:
+    def __init__(self, form: Standard, stalled: Iterate | None = None) -> None:
+        """After an iterate that has `stalled`, it starts well outside of that one."""
         self._form, self._newton, problem = form, Newton(form), form.problem
         self._matrix = problem.matrix.toarray() if np.prod(problem.matrix.shape) < 20_000 else problem.matrix
         identities = [np.eye(block.order) for block in form.blocks]
-        size = _first_size(form, identities)
+        size = 10 * _largest(stalled.X) if stalled else _first_size(form, identities)
         self.X = [size * identity for identity in identities]
         self.x, self.y = np.zeros(len(problem.cost)), np.zeros(len(problem.offset))
         self.s = np.maximum((problem.offset + form.values(self.X))[form.signed], size)
         price = max([1.0, *(2 * math.sqrt(np.vdot(cost, cost) / len(cost)) for cost in form.costs)])
         price *= 1.0 if size == 1 else 5.0
+        price = max(price, 10 * _largest(stalled.S)) if stalled else price
+        self._first = size, price
         self.S = [price * identity for identity in identities]
         # A scalar that is dear, as the multiplier of a loose bound is, starts close to its own bound.
         self.s = 1 / np.maximum(1 / self.s, self._newton.prices()[form.signed] / (price * size))
@@ -45,6 +48,11 @@ class Iterate:
         ]
         self._reaches = [(Reach(stride), Reach(stride)) for stride in (2, 1)]
         self._measure()
+
+    @property
+    def has_outgrown_start(self) -> bool:
+        """A path that begins inside its solution often stalls."""
+        return _largest(self.X) > 30 * self._first[0] or _largest(self.S) > 30 * self._first[1]
 
     def _measure(self) -> None:
         form, problem = self._form, self._form.problem
@@ -147,6 +155,10 @@ def _first_size(form: Standard, identities: list[Floats]) -> float:
     # A loose bound on a scalar says nothing of the solution's size.
     telling = form.has_terms | (np.arange(len(problem.offset)) < problem.cones.zero)
     return 5 * max(1.0, float(np.abs(problem.offset[telling]).max(initial=0)))
+
+
+def _largest(matrices: list[Floats]) -> float:
+    return max([1.0, *(float(matrix.diagonal().max()) for matrix in matrices)])
 
 
 def _inverse(matrix: Floats) -> Floats:

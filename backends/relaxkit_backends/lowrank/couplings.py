@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from relaxkit.conic import Floats, Ints, Quadratics, ranges, totals
-from relaxkit_backends.lowrank.factor import Shortfall
+from relaxkit_backends.lowrank.factor import Shortfall, orthonormal_rows
 from relaxkit_backends.lowrank.row_map import RowMap
 from relaxkit_backends.lowrank.structure import Structure
 
@@ -21,6 +21,9 @@ class Couplings:
         self._rows, self._offset = structure.is_coupling.nonzero()[0], problem.offset[structure.is_coupling]
         terms = problem.block_rows.take(self._rows).pruned()
         null = problem.null_vectors[problem.null_vectors.any(axis=1)].reshape(-1, order)
+        if len(null) > 1 and np.count_nonzero(null) > null.size / 3:
+            # Dense equalities are often nearly parallel, and their penalties would add up along one direction.
+            null = orthonormal_rows(null)
         self._map, self._null = RowMap(terms, order), slice(len(terms.factors), None)
         self.forms = np.zeros((len(terms.factors) + len(null), order))
         self.forms[: len(terms.factors), : terms.factors.shape[1]] = terms.factors
@@ -57,7 +60,7 @@ class Couplings:
         self._multipliers = np.zeros(terms.count) if multipliers is None else multipliers[self._rows]
         self._shifts: Any = np.zeros((len(self.forms), 0))
         self.push, self._most_push, self._pace = 0.3, 0.8, 1.0
-        self._level, self._least_level, self._last = 1.0, 0.0, math.inf
+        self._level, self._least_level, self._last, self._last_dual = 1.0, 0.0, math.inf, math.inf
 
     def arrays(self, V: Floats, precision: type[np.floating[Any]]) -> tuple[Any, ...]:
         """What the kernel reads, and the multipliers that it updates."""
@@ -94,12 +97,13 @@ class Couplings:
         if is_stuck:
             # A stiffer penalty alone would leave the same circles, if it is the multipliers that overshoot.
             change, self._least_level, self._pace = 2.0, 1.4 * self._level, 0.45 * self._pace
+        if is_stuck or (dual > max(10, 1.1 * self._last_dual) and primal > self._last):
             self.push = max(self.push - 0.2, 0.0)
             self._most_push = min(self._most_push, self.push + 0.1)
         elif dual > 2.5 * primal:
             change = min(1.0, max(1 / 1.3, self._least_level / self._level))
             self.push = min(self._most_push, self.push + 0.17)
-        self._level, self._last = self._level * change, primal
+        self._level, self._last, self._last_dual = self._level * change, primal, dual
         self._penalties *= change
         self._stiffness *= change
         self._shifts /= change

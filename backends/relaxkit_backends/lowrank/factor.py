@@ -50,6 +50,15 @@ def judged(
     return replace(solution, value=value, multipliers=multipliers), errors
 
 
+def orthonormal_rows(vectors: Floats) -> Floats:
+    """A basis of their span."""
+    if not len(vectors):
+        return vectors
+    vectors = vectors / np.abs(vectors).max(axis=1, initial=1e-300, keepdims=True)
+    _, sizes, rows = np.linalg.svd(vectors, full_matrices=False)
+    return np.asarray(rows[sizes > 1e-10 * sizes[0]])
+
+
 def lowest_ritz_value(V: Floats, image: Floats) -> float:
     """The least Rayleigh quotient of S on the span of V, given `image = S @ V`.
 

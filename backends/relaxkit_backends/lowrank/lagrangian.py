@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relaxkit.conic import Bools, Floats, Quadratics, row_dots
+from relaxkit_backends.lowrank.factor import orthonormal_rows
 from relaxkit_backends.lowrank.row_map import RowMap
 from relaxkit_backends.lowrank.structure import Structure
 
@@ -41,17 +42,12 @@ class Lagrangian:
         self._transposed = problem.matrix.T.tocsr()
         self._radius = np.sqrt(np.where(structure.on_sphere, structure.norms.bounds[0], 1))
         self._has_spheres = bool(structure.on_sphere.any())
-        null = problem.null_vectors / np.abs(problem.null_vectors).max(axis=1, initial=1e-300, keepdims=True)
-        self.null = (
-            np.linalg.svd(null, full_matrices=False)[2][: np.linalg.matrix_rank(null, rtol=1e-10)]
-            if len(null)
-            else null
-        )
+        self.null = orthonormal_rows(problem.null_vectors)
         self.multipliers, self.null_multipliers = (
             np.zeros(problem.cones.size),
             np.zeros((len(self.null), rank)),
         )
-        self.penalty = 1.0
+        self.penalty, self.cost = 1.0, structure.cost
 
     def __call__(self, point: Floats) -> State:
         problem, structure, penalty = self.problem, self.structure, self.penalty
@@ -64,7 +60,7 @@ class Lagrangian:
                 :, None
             ]
             V = V * stretch
-        image = structure.cost @ V
+        image = self.cost @ V
         objective = float(np.vdot(image, V))
         rows = self.map.values(V)
         if len(x):

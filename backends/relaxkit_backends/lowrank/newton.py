@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 
 import numpy as np
@@ -25,22 +25,23 @@ from relaxkit_backends.lowrank.structure import Structure
 _MOST_ROUNDS = 30
 
 
-def newton_rounds(structure: Structure, settings: Settings, start: Solution | None) -> Iterator[Solution]:
-    """Yield solutions that look converged, each more so than the last, until the rounds run out."""
+def newton_rounds(
+    structure: Structure, settings: Settings, start: Solution | None
+) -> Generator[Solution, None, Solution | None]:
+    """Yield solutions that look converged, each more so than the last, until the rounds run out. Returns the last."""
     function, V, _ = started(structure, settings, start, rank=4)
     rng, cost = np.random.default_rng(settings.seed), structure.cost.toarray()
     if start is None:
-        V[~structure.on_sphere] /= math.sqrt(1 + np.abs(function(V.ravel()).rows).max(initial=0))
+        _fit_to_rows(function, V)
     state, strictness, last, is_settled = function(V.ravel()), 0.7, math.inf, False
     # The dearer a factorisation is beside a step, the longer it is kept.
     steps = 7 if structure.general.any() else int(np.clip(len(V) / 40, 7, 30))
+    solution, done, tilt = start, 0, np.zeros(len(V))
     for number in range(1, _MOST_ROUNDS):
-        V, slack = (
-            state.V,
-            cost - function.map.matrix(state.multipliers) if state.multipliers.any() else cost.copy(),
-        )
+        V = state.V
+        slack = cost - function.map.matrix(state.multipliers) if state.multipliers.any() else cost.copy()
         if not abs(state.value) < 1e12 or function.active(state).sum() > structure.most_newton_rows:
-            return
+            break
         slack.flat[: len(state.radial) * (len(V) + 1) : len(V) + 1] -= state.radial
         lowest = lowest_ritz_value(V, thin_product(slack, V))
         shift = -2.5 * lowest + 0.3 * float(np.linalg.norm(state.gradient) / np.linalg.norm(V)) + 1e-9
@@ -52,25 +53,50 @@ def newton_rounds(structure: Structure, settings: Settings, start: Solution | No
                 file=sys.stderr,
             )
         if errors.primal + errors.dual <= strictness:
-            yield solution
+            yield replace(solution, value=(solution.value or 0.0) + float(tilt @ row_dots(V, V)))
             strictness = 0.3 * (errors.primal + errors.dual)
+            if not tilt.any() and (is_free := np.isinf(structure.norms.bounds[1])).any():
+                # No shift is allowed on rows of V without a bound. A reward for their length makes the slack definite.
+                allowed = settings.allowance(solution.value or 0.0, math.sqrt(len(V)))
+                tilt, strictness = is_free * 0.4 * allowed / (1e-9 + row_dots(V, V) @ is_free), 0.1
+                function.cost = structure.cost.scaled(1.0, -tilt)
+                cost = function.cost.toarray()
         if limit := settings.budget.exhausted() or (
-            number == settings.max_iterations and Status.ITERATION_LIMIT
+            done >= (settings.max_iterations or math.inf) and Status.ITERATION_LIMIT
         ):
             yield replace(solution, status=limit)
 
         if is_settled or (number > 1 and errors.dual < errors.primal):
             function.update_multipliers(state)
             if errors.primal > max(0.1 * last, 0.5 * strictness, 0.3 * errors.dual):
-                function.penalty = min(2 * function.penalty, 1e4)
+                function.penalty = 2 * function.penalty
             last = errors.primal
         if number > 1 and doublings > 1 and V.shape[1] < len(V) and np.linalg.cond(V.T @ V) < 1e3:
             function.widen((V := _widened(V, root, rng)).shape[1])
         with np.errstate(all="ignore"):
             state = function(V.ravel())
             inverse = _inverse_hessian(function, state, inverse_from(root))
-            state, taken = descend(function, state, inverse, 0.03, steps, settings.budget)
+            state, taken = descend(
+                function,
+                state,
+                inverse,
+                0.03,
+                int(min(steps, (settings.max_iterations or math.inf) - done)),
+                settings.budget,
+            )
             state, is_settled = function(state.V.ravel()), taken < steps
+        done += steps
+    return solution
+
+
+def _fit_to_rows(function: Lagrangian, V: Floats) -> None:
+    """Scale a random V to the size of the rows' constants, and the penalty to the size of the cost there."""
+    structure, offset = function.structure, function.problem.offset * function.structure.general
+    if offset.any():
+        reached = np.abs(function(V.ravel()).rows - offset).max() or 1.0
+        V[~structure.on_sphere] *= math.sqrt(0.5 * np.abs(offset).max() / reached)
+        size = float(np.linalg.norm(structure.cost @ V) * np.linalg.norm(V)) or 1.0
+        function.penalty = 1.5 * size / float(np.abs(offset).max()) ** 2
 
 
 def _widened(V: Floats, root: Floats, rng: np.random.Generator) -> Floats:

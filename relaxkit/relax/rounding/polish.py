@@ -30,7 +30,7 @@ class Subproblem:
         scale[free] = self._units
         target, shift = np.where(free, np.cumsum(free), 0), np.where(scale == 0, z, 0)
         self._start_at(z)
-        self._valleys: list[Floats] = []
+        self._valleys: dict[bytes, list[Floats]] = {}
 
         rows = substituted(landscape.rows, target, scale, shift)
         varying = np.unique(rows.row[rows.right != 0])
@@ -131,10 +131,11 @@ class Subproblem:
         return self.repaired(x)
 
     def _is_known(self, x: Floats) -> bool:
+        valleys = self._valleys.setdefault(self.lower.tobytes() + self.upper.tobytes(), [])
         is_known = any(
-            np.abs(x - other).max(initial=0) < 0.01 * np.abs(x).max(initial=0) for other in self._valleys
+            np.abs(x - other).max(initial=0) < 0.01 * np.abs(x).max(initial=0) for other in valleys
         )
-        self._valleys.append(x)
+        valleys.append(x)
         return is_known
 
     def _by_gradients(self, x: Floats, multipliers: Floats, penalty: float) -> Floats:
