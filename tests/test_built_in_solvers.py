@@ -8,6 +8,7 @@ import numba
 import numpy as np
 import pytest
 from scipy import optimize, sparse
+from threadpoolctl import threadpool_limits
 
 import relaxkit as rk
 from relaxkit.algebra import lanes
@@ -107,6 +108,32 @@ def test_a_polished_point_is_one_that_scipy_cannot_improve(seed):
     rows = [{"type": "ineq", "fun": lambda v: 0.5 - v @ P @ v}, {"type": "eq", "fun": lambda v: a @ v - 0.3}]
     found = optimize.minimize(lambda v: v @ Q @ v, result[x], bounds=[(-1, 1)] * 8, constraints=rows)
     assert result.objective <= found.fun + 1e-5 * abs(found.fun)
+
+
+def band(n):
+    rng, m = np.random.default_rng(0), rk.Model()
+    Q, x = np.triu(np.tril(rng.normal(size=(n, n)), 3)), m.continuous(n, lower=-1, upper=1)
+    m.add(x[:-1] * x[1:] <= 0.5)
+    m.minimize(x @ sparse.csr_array(Q) @ x)
+    return m, x, Q
+
+
+def test_single_moves_leave_a_large_sparse_model_at_a_local_optimum(monkeypatch):
+    m, x, Q = band(70)
+    monkeypatch.setattr("relaxkit.relax.rounding.polish.Subproblem.optimised", None)
+    result = m.relax().solve()
+    rows = {"type": "ineq", "fun": lambda v: 0.5 - v[:-1] * v[1:]}
+    found = optimize.minimize(lambda v: v @ Q @ v, result[x], bounds=[(-1, 1)] * 70, constraints=rows)
+    assert rows["fun"](result[x]).min() > -1e-7
+    assert result.objective <= found.fun + 1e-3 * abs(found.fun)
+
+
+def test_the_point_does_not_depend_on_the_number_of_threads():
+    relaxation = rk.toys.knapsack(90).relax()
+    with threadpool_limits(1):
+        alone = relaxation.solve()
+    with threadpool_limits(2):
+        np.testing.assert_array_equal(relaxation.solve().solution, alone.solution)
 
 
 def _combine(matrix, each):

@@ -42,7 +42,7 @@ def packing_scale(row: Ints, column: Ints) -> Floats:
 def pack(matrices: Floats) -> Floats:
     """Pack the symmetric matrices on the last two axes."""
     diagonal = np.arange(order := matrices.shape[-1])
-    packed = matrices[np.broadcast_to(np.tri(order, dtype=bool), matrices.shape)] * ROOT_TWO
+    packed: Floats = matrices[np.broadcast_to(np.tri(order, dtype=bool), matrices.shape)] * ROOT_TWO
     packed = packed.reshape(*matrices.shape[:-2], order * (order + 1) // 2)
     packed[..., diagonal * (diagonal + 3) // 2] = matrices[..., diagonal, diagonal]
     return packed

@@ -123,7 +123,7 @@ class _Proof:
         aim = value if is_solved else min(value, task.problem.dual_value(solution.multipliers))
         target = aim - 0.9 * self._allowance(aim)
         found = self._proven(solution.multipliers, target, persist)
-        if found < target and inner.earlier and self._anchor is None:
+        if found < target and inner.earlier and self._prices:
             earlier = task.scaling.back(self._plan.layout[1](inner.earlier))
             found = max(found, self._proven(earlier.multipliers, target, False))
         if is_solved and solution.correction is not None:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from relaxkit.algebra.arrays import Ints, marked, totals
+from relaxkit.algebra.arrays import marked, totals
 from relaxkit.algebra.products import effective_lengths
 from relaxkit.backend import backend_names, load_backend
 from relaxkit.conic.backend import ConicBackend, Estimate, Size
@@ -114,8 +114,13 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
 
     split = cones.semidefinite_start
     flipped = dual_cones(cones, scalars, problem.orders)
-    columns: Ints = np.bincount(problem.matrix.indices, minlength=scalars)
-    coupled = flipped.size - int((columns == 1).sum())
+    coupled = flipped.size
+    if scalars:
+        columns = problem.columns
+        first, second = cones.diagonal_rows(
+            columns.indices[columns.indptr[:-1][np.diff(columns.indptr) == 1]]
+        )
+        coupled -= int((first == second).sum())
     on_matrices = np.bincount(problem.matrix.indices[problem.matrix.indptr[split] :], minlength=scalars)
     return primal, Size(
         split,

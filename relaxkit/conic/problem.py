@@ -94,4 +94,4 @@ class Solution:
     """The weight of an augmented Lagrangian, kept for a warm start."""
 
     earlier: Solution | None = None
-    """An iterate that was within the tolerance too. Its multipliers are further inside their cones, which a proof may need."""
+    """An iterate that was within the tolerance too, and whose multipliers leave a proof more room."""

@@ -47,8 +47,9 @@ class Slacks:
 
 def _assembly_error(functions: Quadratics, order: int) -> Floats:
     extra = len(functions.factors)
-    ends = (functions.left, functions.right)
-    uses = sum(np.bincount(end % (order + extra) if extra else end, minlength=order + extra) for end in ends)
+    span = order + extra
+    left, right = (end % span if extra else end for end in (functions.left, functions.right))
+    uses = np.bincount(left, minlength=span) + np.bincount(right, minlength=span)
     # Roundings per term: a few in the lift and in joining the parts, one for each term that may share its entry,
     # and those in the factors.
     roundings = 20.0 + uses[:order] + (600 + 4 * extra + 2 * uses[order:].sum() if extra else 0)

@@ -77,7 +77,9 @@ class Program:
     def in_products(self) -> Bools:
         """Which entries of z occur in a term that is not linear."""
         parts = filter(None, (self.cost, self.denominator, self.rows))
-        return np.logical_or.reduce([part.where(part.left != 0).coordinates(self.width) for part in parts])
+        return np.asarray(
+            np.any([part.where(part.left != 0).coordinates(self.width) for part in parts], axis=0)
+        )
 
     @cached_property
     def units(self) -> Floats:

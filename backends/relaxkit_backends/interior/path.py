@@ -30,14 +30,14 @@ class Iterate:
         self._matrix = problem.matrix.toarray() if np.prod(problem.matrix.shape) < 20_000 else problem.matrix
         identities = [np.eye(block.order) for block in form.blocks]
         size = 10 * _largest(stalled.X) if stalled else _first_size(form, identities)
-        self.X = [size * identity for identity in identities]
+        self.X: list[Floats] = [size * identity for identity in identities]
         self.x, self.y = np.zeros(len(problem.cost)), np.zeros(len(problem.offset))
         self.s = np.maximum((problem.offset + form.values(self.X))[form.signed], size)
         price = max([1.0, *(2 * math.sqrt(np.vdot(cost, cost) / len(cost)) for cost in form.costs)])
         price *= 1.0 if size == 1 else 5.0
         price = max(price, 10 * _largest(stalled.S)) if stalled else price
         self._first = size, price
-        self.S = [price * identity for identity in identities]
+        self.S: list[Floats] = [price * identity for identity in identities]
         # A scalar that is dear, as the multiplier of a loose bound is, starts close to its own bound.
         self.s = 1 / np.maximum(1 / self.s, self._newton.prices()[form.signed] / (price * size))
         self.y[form.signed] = price * size / self.s
@@ -46,7 +46,7 @@ class Iterate:
             cost - block.combination(self.y) - S
             for cost, block, S in zip(form.costs, form.blocks, self.S, strict=True)
         ]
-        self._reaches = [(Reach(stride), Reach(stride)) for stride in (2, 1)]
+        self._reaches = [(Reach(rough), Reach(rough)) for rough in (True, False)]
         self._measure()
 
     @property

@@ -14,7 +14,7 @@ from relaxkit_backends.lowrank.structure import Structure
 
 
 class Couplings:
-    """The *forms* are the rows' factors, then the null vectors. A *slot* is a constraint with one of its coordinates."""
+    """The *forms* are the rows' factors, then the null vectors. A *slot* is a row with one of its coordinates."""
 
     def __init__(self, structure: Structure, multipliers: Floats | None) -> None:
         problem, order = structure.problem, structure.order
@@ -59,7 +59,7 @@ class Couplings:
         self._floors = np.where(self._rows < problem.cones.zero, -1e300, 0.0)
         self._multipliers = np.zeros(terms.count) if multipliers is None else multipliers[self._rows]
         self._shifts: Any = np.zeros((len(self.forms), 0))
-        self.push, self._most_push, self._pace = 0.3, 0.8, 1.0
+        self.push, self._most_push, self._pace = 0.3, 0.5 if len(null) else 0.8, 1.0
         self._level, self._least_level, self._last, self._last_dual = 1.0, 0.0, math.inf, math.inf
 
     def arrays(self, V: Floats, precision: type[np.floating[Any]]) -> tuple[Any, ...]:
@@ -93,17 +93,18 @@ class Couplings:
 
     def adapt(self, primal: float, dual: float) -> bool:
         """Balance the two errors, given in units of what is wanted. Says whether V was going round in circles."""
-        is_stuck, change = primal > max(1, 0.8 * self._last, dual / 7, min(dual, 3)), 1.0
+        growth, change = dual / self._last_dual if dual > 10 else 0.0, 1.0
+        is_stuck = primal > max(1, 0.8 * self._last, dual / 7, min(dual, 3)) or growth > 2
         if is_stuck:
             # A stiffer penalty alone would leave the same circles, if it is the multipliers that overshoot.
             change, self._least_level, self._pace = 2.0, 1.4 * self._level, 0.45 * self._pace
-        if is_stuck or (dual > max(10, 1.1 * self._last_dual) and primal > self._last):
+        if is_stuck or growth > 1.1:
             self.push = max(self.push - 0.2, 0.0)
             self._most_push = min(self._most_push, self.push + 0.1)
         elif dual > 2.5 * primal:
             change = min(1.0, max(1 / 1.3, self._least_level / self._level))
             self.push = min(self._most_push, self.push + 0.17)
-        self._level, self._last, self._last_dual = self._level * change, primal, dual
+        self._level, self._last, self._last_dual = self._level * change, primal, max(dual, 1)
         self._penalties *= change
         self._stiffness *= change
         self._shifts /= change

@@ -30,7 +30,7 @@ class Curvature:
         function, structure = self._function, self._function.structure
         problem, V = function.problem, state.V
         active = function.active(state)
-        weights = function.penalty / state.denominator * active
+        weights = np.where(active, function.penalty / state.denominator, 0.0)
         if slack.is_exact:
             on_factor = self._dense(state, slack, weights, thorough=structure.is_ratio or steps >= 400)
         elif (

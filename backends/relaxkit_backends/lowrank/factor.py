@@ -1,14 +1,15 @@
-"""What both methods ask of the factor V."""
+"""What all methods ask of the factor V."""
 
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from relaxkit.conic import Floats, Settings, Solution
+from relaxkit.conic import Floats, Settings, Solution, Status
 from relaxkit_backends.lowrank.structure import Structure
 
 
@@ -36,7 +37,10 @@ def judged(
         (solution.value or 0.0) + 2 * shortfall.doubt,
         structure.problem.dual_value(solution.multipliers),
     )
-    unsettled = shortfall.violation / (0.3 * math.sqrt(settings.tol))
+    # In a dual problem V is what the proof is made from, and that must be able to put it right within the tolerance.
+    unsettled = shortfall.violation / (
+        0.05 * settings.tol if settings.is_dual else 0.3 * math.sqrt(settings.tol)
+    )
     if settings.ceiling - dual <= 0.6 * settings.tol * abs(settings.ceiling) < math.inf:
         value, unsettled = settings.ceiling, 1e-3 * unsettled
     allowed = settings.allowance(value, math.sqrt(max(structure.order, 1)))
@@ -48,6 +52,22 @@ def judged(
         multipliers, rows = multipliers.copy(), structure.norms.rows[1]
         multipliers[rows[rows >= 0]] += shift / structure.norms.weights[1, rows >= 0]
     return replace(solution, value=value, multipliers=multipliers), errors
+
+
+def report(settings: Settings, progress: str, V: Floats, errors: Errors) -> None:
+    if settings.verbose:
+        sides = f"primal error {errors.primal:.3g} and dual error {errors.dual:.3g} of tol"
+        print(f"lowrank: {progress}, rank {V.shape[1]}, {sides}", file=sys.stderr)
+
+
+def steps_left(settings: Settings, done: int, wanted: int) -> int:
+    return min(wanted, settings.max_iterations - done) if settings.max_iterations else wanted
+
+
+def limit_after(settings: Settings, done: int) -> Status | None:
+    return settings.budget.exhausted() or (
+        None if steps_left(settings, done, 1) > 0 else Status.ITERATION_LIMIT
+    )
 
 
 def orthonormal_rows(vectors: Floats) -> Floats:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ import numpy as np
 from relaxkit.conic import Settings, Solution, Status
 from relaxkit_backends.lowrank.curvature import Curvature
 from relaxkit_backends.lowrank.descent import descend
-from relaxkit_backends.lowrank.factor import Errors
+from relaxkit_backends.lowrank.factor import Errors, limit_after, report, steps_left
 from relaxkit_backends.lowrank.rounds import assess, started
 from relaxkit_backends.lowrank.slack import Slack
 from relaxkit_backends.lowrank.structure import Structure
@@ -44,13 +43,13 @@ def method_of_multipliers(
         patience = min(8, patience * 2) if idle % 5 == 4 else patience
         is_dense = steps >= plain_steps
         batch = _STEPS_PER_UPDATE * (1 if is_dense or structure.is_ratio else 4)
-        most = min(batch * patience, (settings.max_iterations or math.inf) - steps)
+        most = steps_left(settings, steps, batch * patience)
         with np.errstate(all="ignore"):
             state = function(np.append(V, x))
             if slack is None or slack.is_exact != is_dense:
                 slack = Slack(function, V, function.all_multipliers(state), is_dense)
             inverse = curvature.inverse(state, slack, steps)
-            state, taken = descend(function, state, inverse, share, int(most), settings.budget)
+            state, taken = descend(function, state, inverse, share, most, settings.budget)
         steps, V, x = steps + max(taken, 1), state.V, state.scalars
         size = math.sqrt(float(np.vdot(V, V) + x @ x) + 1)
         if size > 1e7 * math.sqrt(state.denominator) or not math.isfinite(state.value):
@@ -61,11 +60,7 @@ def method_of_multipliers(
         slack = Slack(function, V, function.all_multipliers(state), is_dense)
         solution, errors = assess(function, state, slack.lowest, settings)
         error = errors.primal + errors.dual
-        if settings.verbose:
-            print(
-                f"lowrank: {steps} steps, rank {V.shape[1]}, penalty {function.penalty:.3g}, {errors}",
-                file=sys.stderr,
-            )
+        report(settings, f"{steps} steps", V, errors)
         is_enough = steps >= batch * (3 if structure.is_ratio else 6)
         if error <= strictness or (settings.rough and is_enough):
             yield solution
@@ -79,7 +74,7 @@ def method_of_multipliers(
                     strictness, refusals, best = 0.5, refusals - 0.5, math.inf
             plain_steps = plain_steps if refusals < 2 or not structure.is_small else 0
         best, idle = (error, 0) if error < 0.7 * best else (best, idle + 1)
-        limit = settings.budget.exhausted() or (steps == settings.max_iterations and Status.ITERATION_LIMIT)
+        limit = limit_after(settings, steps)
         if limit or idle > _MOST_IDLE or refusals > 8:
             yield replace(solution, status=limit or Status.INACCURATE)
             return

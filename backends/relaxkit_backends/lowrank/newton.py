@@ -7,17 +7,16 @@ the error, so the steps turn into Newton's. One costs a factorisation, where an 
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Generator
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
 
-from relaxkit.conic import Floats, Settings, Solution, Status, cholesky, inverse_from, row_dots, thin_product
+from relaxkit.conic import Floats, Settings, Solution, cholesky, inverse_from, row_dots, thin_product
 from relaxkit_backends.lowrank.curvature import Inverse
 from relaxkit_backends.lowrank.descent import descend
-from relaxkit_backends.lowrank.factor import lowest_ritz_value
+from relaxkit_backends.lowrank.factor import limit_after, lowest_ritz_value, report, steps_left
 from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
 from relaxkit_backends.lowrank.rounds import assess, started
 from relaxkit_backends.lowrank.structure import Structure
@@ -42,16 +41,14 @@ def newton_rounds(
         slack = cost - function.map.matrix(state.multipliers) if state.multipliers.any() else cost.copy()
         if not abs(state.value) < 1e12 or function.active(state).sum() > structure.most_newton_rows:
             break
-        slack.flat[: len(state.radial) * (len(V) + 1) : len(V) + 1] -= state.radial
+        if structure.on_sphere.any():
+            slack.flat[:: len(V) + 1] -= state.radial
         lowest = lowest_ritz_value(V, thin_product(slack, V))
         shift = -2.5 * lowest + 0.3 * float(np.linalg.norm(state.gradient) / np.linalg.norm(V)) + 1e-9
         root, doublings = _shifted_root(slack, shift)
+        # The span of V shows the lowest eigenvalue, unless a factorisation has just failed.
         solution, errors = assess(function, state, -shift * 2**doublings if doublings else lowest, settings)
-        if settings.verbose:
-            print(
-                f"lowrank: {number} rounds, rank {V.shape[1]}, penalty {function.penalty:.3g}, {errors}",
-                file=sys.stderr,
-            )
+        report(settings, f"{done} Newton steps", V, errors)
         if errors.primal + errors.dual <= strictness:
             yield replace(solution, value=(solution.value or 0.0) + float(tilt @ row_dots(V, V)))
             strictness = 0.3 * (errors.primal + errors.dual)
@@ -61,15 +58,13 @@ def newton_rounds(
                 tilt, strictness = is_free * 0.4 * allowed / (1e-9 + row_dots(V, V) @ is_free), 0.1
                 function.cost = structure.cost.scaled(1.0, -tilt)
                 cost = function.cost.toarray()
-        if limit := settings.budget.exhausted() or (
-            done >= (settings.max_iterations or math.inf) and Status.ITERATION_LIMIT
-        ):
+        if limit := limit_after(settings, done):
             yield replace(solution, status=limit)
 
         if is_settled or (number > 1 and errors.dual < errors.primal):
             function.update_multipliers(state)
             if errors.primal > max(0.1 * last, 0.5 * strictness, 0.3 * errors.dual):
-                function.penalty = 2 * function.penalty
+                function.penalty *= 2
             last = errors.primal
         if number > 1 and doublings > 1 and V.shape[1] < len(V) and np.linalg.cond(V.T @ V) < 1e3:
             function.widen((V := _widened(V, root, rng)).shape[1])
@@ -77,12 +72,7 @@ def newton_rounds(
             state = function(V.ravel())
             inverse = _inverse_hessian(function, state, inverse_from(root))
             state, taken = descend(
-                function,
-                state,
-                inverse,
-                0.03,
-                int(min(steps, (settings.max_iterations or math.inf) - done)),
-                settings.budget,
+                function, state, inverse, 0.03, steps_left(settings, done, steps), settings.budget
             )
             state, is_settled = function(state.V.ravel()), taken < steps
         done += steps
@@ -120,7 +110,7 @@ def _shifted_root(slack: Floats, shift: float) -> tuple[Floats, int]:
 
 
 def _inverse_hessian(function: Lagrangian, state: State, Z: Floats) -> Inverse:
-    """By Woodbury's formula, from the inverse Z of the shifted slack matrix. The state must be the last one computed."""
+    """By Woodbury's formula, from the shifted slack matrix's inverse Z, at the state that was computed last."""
     structure, V, count = function.structure, state.V, len(state.rows)
     weights = 2 * function.penalty * function.active(state)
     held, rows = structure.on_sphere.nonzero()[0], weights.nonzero()[0]

@@ -78,6 +78,8 @@ def _sweep(
                     if force > floors[k]:
                         pull = pull + number(force / 2) * slope
                         damping += number(penalties[k] / 2 * lanes.inner(slope, slope) - force * bend[s])
+                if limits[i, 1] == math.inf:
+                    damping = max(damping, number(-0.5) * diagonal[i])
                 pull, curvature = pull + damping * old, curvature + damping
 
             square, shortest, longest = lanes.inner(pull, pull), limits[i, 0], limits[i, 1]

@@ -113,8 +113,10 @@ class Structure:
 
         self.general: Bools = ~marked(self.norms.rows[:, self.on_sphere].ravel().clip(0), cones.size)
         self.general[0] = not self.is_ratio and 0 not in self.norms.rows[:, self.on_sphere]
+        self.is_coupled = bool(self.is_coupling.any() or problem.null_vectors.any())
         self.suits_row_updates = bool(
-            self.order > 1
+            # The other methods spare a small coupled problem the wait for Numba.
+            self.order > (40 if self.is_coupled else 1)
             and not self.is_ratio
             and not len(problem.cost)
             and cones.size == cones.linear
@@ -123,7 +125,6 @@ class Structure:
             and (self.first.bounds[0] <= self.first.bounds[1]).all()
             and ((curvature > 0) | np.isfinite(high)).all()
         )
-        self.is_coupled = bool(self.is_coupling.any() or problem.null_vectors.any())
 
     @property
     def is_small(self) -> bool:

@@ -1,0 +1,134 @@
+"""Each method of the low-rank solver, on models large enough to reach it, against an outside solver or NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import linalg
+
+import relaxkit as rk
+
+N = 54
+
+
+def knapsacks(m, rng):
+    x, weights = m.binary(N), rng.integers(1, 20, (3, N))
+    m.add(weights @ x <= weights.sum(axis=1) // 3)
+    return x
+
+
+def assignment(m, rng):
+    x = m.binary((N // 3, 3))
+    m.add(x.sum(axis=1) == 1)
+    return x.ravel()
+
+
+def parallel_equalities(m, rng):
+    x, rows = m.continuous(N, lower=0, upper=1), rng.uniform(1, 2, (4, N))
+    m.add(rows @ x == rows @ rng.uniform(0.3, 0.7, N))
+    return x
+
+
+def neighbours(m, rng):
+    x = m.continuous(N, lower=-1, upper=2)
+    m.add(x[:-1] * x[1:] <= 0.5)
+    return x
+
+
+def squared_form(m, rng):
+    x = m.spin(N)
+    m.add((rng.uniform(1, 2, N) @ x) ** 2 <= 4)
+    return x
+
+
+def methods_in(log):
+    return {line.split(",")[0].split(" ", 2)[2] for line in log.splitlines() if line.startswith("lowrank")}
+
+
+def with_random_cost(constraints, seed):
+    rng, m = np.random.default_rng(seed), rk.Model()
+    x = constraints(m, rng)
+    m.minimize(x @ rng.normal(size=(N, N)) @ x + rng.normal(size=N) @ x)
+    return m
+
+
+def assert_is_tight(result, truth):
+    assert result.status in ("solved", "optimal")
+    assert truth - 1e-4 * abs(truth) <= result.bound <= truth + 1e-7 * abs(truth)
+
+
+@pytest.mark.parametrize(
+    "constraints", [knapsacks, assignment, parallel_equalities, neighbours, squared_form]
+)
+def test_row_updates_alone_solve_coupled_problems(constraints, capsys):
+    relaxation = with_random_cost(constraints, 0).relax()
+    result = relaxation.solve("lowrank", verbose=True, rounding=False)
+    assert methods_in(capsys.readouterr().err) == {"sweeps"}
+    assert_is_tight(result, relaxation.solve("cvxopt", tol=1e-7, rounding=False).bound)
+
+
+@settings(max_examples=6, derandomize=True, deadline=None)
+@given(st.sampled_from([knapsacks, assignment, neighbours]), st.integers(0, 10**6), st.integers(1, 40))
+def test_a_bound_from_few_sweeps_is_still_a_bound(constraints, seed, sweeps):
+    relaxation = with_random_cost(constraints, seed).relax()
+    early = relaxation.solve("lowrank", max_iterations=sweeps, rounding=False)
+    truth = relaxation.solve("interior", tol=1e-7, rounding=False).relaxation_value
+    assert -np.inf < early.bound <= truth + 1e-6 * abs(truth)
+
+
+def test_row_updates_go_on_between_rounds_of_cuts(capsys):
+    # An odd cycle's triangle inequalities leave exactly one edge uncut.
+    rings = linalg.block_diag(*[np.roll(np.eye(5), 1, axis=1)] * 11)
+    result = rk.models.max_cut(rings + rings.T).relax(cuts=["triangle"]).solve("lowrank", verbose=True)
+    assert methods_in(capsys.readouterr().err) == {"sweeps"}
+    assert (result.objective, result.bound) == pytest.approx((44, 44), rel=2e-4)
+
+
+def test_auto_hands_a_problem_without_an_interior_on(capsys):
+    m = rk.Model()
+    x = m.binary(120)
+    m.add(x[:10] * x[10:20] == 1)
+    m.minimize(x @ np.random.default_rng(0).normal(size=(120, 120)) @ x)
+    result = m.relax().solve(verbose=True)
+    assert methods_in(capsys.readouterr().err) == {"sweeps"}
+    assert (result.solver, result.status) == ("interior", "solved")
+
+
+def test_an_infeasible_coupled_problem_is_proven_so():
+    m = with_random_cost(lambda m, _: m.spin(N, name="y"), 0)
+    y = m["y"]
+    m.add([y[0] * y[1] >= 0.9, y[1] * y[2] >= 0.9, y[0] * y[2] <= -0.9])
+    assert m.relax().solve("lowrank").status == "infeasible"
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
+def test_newton_rounds_find_a_generalised_eigenvalue(scale, capsys):
+    rng, m = np.random.default_rng(0), rk.Model()
+    Q, root, x = rng.normal(size=(N, N)), rng.normal(size=(N, 2 * N)), m.continuous(N)
+    m.add(x @ (root @ root.T) @ x <= scale)
+    m.minimize(x @ Q @ x)
+    result = m.relax().solve("lowrank", verbose=True)
+    assert methods_in(capsys.readouterr().err) == {"Newton steps"}
+    assert_is_tight(result, scale * linalg.eigvalsh((Q + Q.T) / 2, root @ root.T)[0])
+
+
+def test_newton_rounds_solve_a_problem_on_several_ellipsoids(capsys):
+    def ellipsoids(m, rng):
+        x = m.continuous(N)
+        m.add([x @ (root @ root.T) @ x + root[0] @ x <= N for root in rng.normal(size=(6, N, N))])
+        return x
+
+    relaxation = with_random_cost(ellipsoids, 1).relax()
+    result = relaxation.solve("lowrank", verbose=True, rounding=False)
+    assert methods_in(capsys.readouterr().err) == {"Newton steps"}
+    assert_is_tight(result, relaxation.solve("cvxopt", tol=1e-7, rounding=False).bound)
+
+
+def test_newton_rounds_take_over_an_ill_conditioned_kernel(capsys):
+    X = np.random.default_rng(0).normal(size=(120, 10))
+    K = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / 12)
+    result = rk.models.diagonal_dominance(K).solve("lowrank", verbose=True)
+    assert methods_in(capsys.readouterr().err) == {"sweeps", "Newton steps"}
+    assert result.status == "optimal"
+    assert result.bound == pytest.approx(rk.models.diagonal_dominance(K).solve("cvxopt").bound, rel=2e-4)
+    assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-6
