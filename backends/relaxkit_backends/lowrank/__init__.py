@@ -51,7 +51,7 @@ def _solutions(structure: Structure, settings: Settings, start: Solution | None)
         last, is_first = (yield from newton_rounds(structure, settings, start)), False
     if settings.has_rival and settings.max_iterations and last and not is_first:
         # The limit was reckoned for the first method, and the steps that follow are far dearer.
-        if (steps := settings.max_iterations // (30 if structure.suits_row_updates else 3)) < 150:
+        if (steps := settings.max_iterations // (30 if structure.suits_row_updates else 3)) < 400:
             yield replace(last, status=Status.ITERATION_LIMIT)
         settings = replace(settings, max_iterations=max(steps, 1))
     yield from method_of_multipliers(structure, settings, start)
