@@ -188,9 +188,10 @@ class Lift:
 
     def split(self, functions: Quadratics) -> tuple[sparse.csr_array, Quadratics]:
         """The part on the scalars, and the part on X."""
-        count, beyond = len(self.scalars), functions.right - self.order
+        count = len(self.scalars)
         matrix, rest = no_columns(functions.count), functions
         if count:
+            beyond = functions.right - self.order
             is_scalar = (beyond >= 0) & (beyond < count)
             on_scalars, rest = functions.where(is_scalar), functions.where(~is_scalar)
             indptr = on_scalars.row.searchsorted(np.arange(functions.count + 1))
@@ -200,12 +201,13 @@ class Lift:
             matrix.sum_duplicates()
         if self.matrices:
             _, left, right = self._block_entries
-            entry = rest.right - self.order - count
-            rest = replace(
-                rest,
-                left=np.where(entry >= 0, left[entry.clip(0)], rest.left),
-                right=np.where(entry >= 0, right[entry.clip(0)], rest.right),
+            # A term on a matrix's entry is linear, so its left end is 0.
+            others, factors = np.arange(self.order + count), np.arange(-len(rest.factors), 0)
+            left, right = (
+                np.concatenate([0 * others, left, 0 * factors]),
+                np.concatenate([others, right, factors]),
             )
+            rest = replace(rest, left=rest.left + left[rest.right], right=right[rest.right])
         return matrix, rest
 
     def envelope(self, largest_scale: float) -> Envelope:

@@ -94,6 +94,8 @@ class _Domains:
         self.single_rows = np.zeros(program.cones.size, dtype=bool)
         self.self_bounded = np.zeros(program.width, dtype=bool)
         self.infeasible = False
+        self._absorbed = np.zeros(program.cones.size, dtype=bool)
+        """Linear rows on one variable, which have nothing to add once its bounds have them."""
         self._written_out = np.arange(program.width) == 0
 
     def settle(self, program: Program) -> Program:
@@ -131,14 +133,17 @@ class _Domains:
     def _narrow(self, program: Program) -> Bools:
         """Returns the variables of the rows that it read."""
         cones = program.cones
-        equalities = np.arange(cones.zero)
+        equalities = (~self._absorbed[: cones.zero]).nonzero()[0]
         # The diagonal of a matrix inequality is nonnegative too.
-        source = np.concatenate([equalities, cones.identity().nonzero()[0], equalities])
+        source = np.concatenate(
+            [equalities, ((cones.identity() > 0) & ~self._absorbed).nonzero()[0], equalities]
+        )
         negated = program.rows.take(equalities).scaled(-1.0)
-        rows = stack([program.rows.take(source[: len(source) - cones.zero]), negated])
+        rows = stack([program.rows.take(source[: len(source) - len(equalities)]), negated])
         parts, greatest = parts_of(rows, self.lower, self.upper)
         self.infeasible |= bool((greatest < 0).any())
         self.single_rows[source[parts.row[parts.alone & (source[parts.row] < cones.linear)]]] = True
+        self._absorbed[source[parts.row[parts.alone & (parts.square == 0)]]] = True
 
         low, high = self._implied(parts)
         variable = parts.variable
@@ -178,16 +183,15 @@ class _Domains:
             self.single_rows[:] = False
 
     def _adopt(self, lower: Floats, upper: Floats) -> None:
-        discrete, origin = self.step > 0, np.where(self.step == 2, 1.0, 0.0)
-        step = np.where(discrete, self.step, 1)
-        lower = np.where(discrete, origin + step * np.ceil((lower - origin) / step - 1e-9), lower)
-        upper = np.where(discrete, origin + step * np.floor((upper - origin) / step + 1e-9), upper)
+        if (discrete := self.step > 0).any():
+            origin, step = np.where(self.step == 2, 1.0, 0.0), np.where(discrete, self.step, 1)
+            lower = np.where(discrete, origin + step * np.ceil((lower - origin) / step - 1e-9), lower)
+            upper = np.where(discrete, origin + step * np.floor((upper - origin) / step + 1e-9), upper)
         # Bounds that cross by a rounding error, as those of 3 * x == 1 and x == 1 / 3 may, meet instead.
-        touching = (
-            ~discrete & (lower > upper) & (lower <= upper + 1e-12 * np.abs(np.where(lower > upper, upper, 0)))
-        )
-        lower = np.where(touching, np.clip(upper, self.lower, self.upper), lower)
-        upper = np.where(touching, lower, upper)
+        if (crossed := ~discrete & (lower > upper)).any():
+            touching = crossed & (lower <= upper + 1e-12 * np.abs(np.where(crossed, upper, 0)))
+            lower = np.where(touching, np.clip(upper, self.lower, self.upper), lower)
+            upper = np.where(touching, lower, upper)
         frozen = self.keep & (lower == upper)
         self.lower[:], self.upper[:] = lower, upper
         self.lower[frozen], self.upper[frozen] = np.nextafter(lower[frozen], [[-np.inf], [np.inf]])

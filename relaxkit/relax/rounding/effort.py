@@ -30,6 +30,14 @@ def effort_for(landscape: Landscape) -> Effort:
     return Effort(runs, passes)
 
 
+def descents_for(landscape: Landscape) -> int:
+    """The most passes that only go down. Where a polish follows, dense rows are left to that."""
+    assert landscape.arrays is not None
+    if landscape.needs_polish:
+        return min(max(300_000 // (len(landscape.arrays.link_slot) + 1), 3), 30)
+    return 1000 if landscape.continuous.any() else 30
+
+
 def interpreted_steps(size: int, passes: int) -> float:
     """The work of one run, as `Kernel` counts it."""
     return size * (passes + 5) * (8 + size // 3)

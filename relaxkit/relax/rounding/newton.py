@@ -36,7 +36,8 @@ class DenseForms:
     def matrix(self, weights: Floats) -> Floats:
         """Half of the Hessian of the functions' weighted sum."""
         flat = totals(self._in_matrix, self._halves * weights[self._rows], self._width**2)
-        flat += weights[self._long] @ self._matrices.reshape(-1, self._width**2)
+        if len(self._long):
+            flat += weights[self._long] @ self._matrices.reshape(-1, self._width**2)
         return flat.reshape(self._width, self._width)
 
 
@@ -78,7 +79,9 @@ class Newton:
             target = (w - 1e-3 * gradient).clip(self._lower, self._upper)
             free = ((self._lower < target) & (target < self._upper)).nonzero()[0]
             active = slopes[2:][-weights[2:] > floor].take(free, axis=1)
-            hessian = self._forms.matrix(weights)[free].take(free, axis=1) + 2 * penalty * (active.T @ active)
+            whole = self._forms.matrix(weights)
+            hessian = whole[1:, 1:] if len(free) == len(x) else whole[free].take(free, axis=1)
+            hessian = hessian + (2 * penalty * active.T) @ active
             if (root := self._damped_root(hessian)) is None:
                 break
             direction = target - w

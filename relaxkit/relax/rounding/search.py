@@ -13,7 +13,7 @@ from relaxkit.algebra.arrays import Floats, Ints
 from relaxkit.algebra.threads import side_by_side
 from relaxkit.relax.result import relative_gap
 from relaxkit.relax.rounding.candidates import Candidates
-from relaxkit.relax.rounding.effort import Effort, interpreted_steps
+from relaxkit.relax.rounding.effort import Effort, descents_for, interpreted_steps
 from relaxkit.relax.rounding.kernel import walk
 from relaxkit.relax.rounding.landscape import Landscape
 from relaxkit.relax.rounding.moves import Walker
@@ -95,12 +95,14 @@ def settled(landscape: Landscape, z: Floats) -> Floats | None:
 
 def _is_long(landscape: Landscape, run: _Run) -> bool:
     """Whether it takes several times as long as starting a thread."""
-    return len(run.start) * len(run.heats) * (3 if landscape.is_constrained else 1) >= 50_000
+    assert landscape.arrays is not None
+    per_pass = len(run.start) * (3 if landscape.is_constrained else 1) + len(landscape.arrays.link_slot) // 3
+    return per_pass * (len(run.heats) + 3) >= 50_000
 
 
 def _ends(landscape: Landscape, runs: list[_Run], rng: np.random.Generator) -> list[End]:
     movable = landscape.movable.nonzero()[0]
-    descents = 30 if landscape.needs_polish or not landscape.continuous.any() else 1000
+    descents = descents_for(landscape)
     # A toy mostly stops after a few runs, before Numba is worth loading; a larger model needs it at once.
     work = (
         sum(interpreted_steps(len(movable), len(run.heats)) for run in runs)
