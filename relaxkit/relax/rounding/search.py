@@ -21,6 +21,7 @@ from relaxkit.relax.rounding.settling import settle
 
 End = tuple[float, Floats]
 _NO_SWEEP: Ints = np.zeros(0, dtype=np.int64)
+_TOY = 40
 _FIRST_HEATS = (0.3, 0.15, 0.45)
 
 
@@ -97,7 +98,7 @@ def _is_long(landscape: Landscape, run: _Run) -> bool:
     """Whether it takes several times as long as starting a thread."""
     assert landscape.arrays is not None
     per_pass = len(run.start) * (3 if landscape.is_constrained else 1) + len(landscape.arrays.link_slot) // 3
-    return per_pass * (len(run.heats) + 3) >= 50_000
+    return int(landscape.movable.sum()) > _TOY and per_pass * (len(run.heats) + 3) >= 50_000
 
 
 def _ends(landscape: Landscape, runs: list[_Run], rng: np.random.Generator) -> list[End]:
@@ -106,7 +107,7 @@ def _ends(landscape: Landscape, runs: list[_Run], rng: np.random.Generator) -> l
     # A toy mostly stops after a few runs, before Numba is worth loading; a larger model needs it at once.
     work = (
         sum(interpreted_steps(len(movable), len(run.heats)) for run in runs)
-        if len(movable) <= 40
+        if len(movable) <= _TOY
         else math.inf
     )
     kernel, seeds = walk.for_work(work), rng.integers(2**31, size=len(runs))
