@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -28,6 +28,9 @@ from relaxkit.conic.multipliers import (
 )
 from relaxkit.conic.problem import ConicProblem
 from relaxkit.conic.slack import Slacks
+
+_EIGENVALUES_UP_TO = 160
+"""Up to this order the best shift is computed. Above it, a factorisation just tests the shift that is needed."""
 
 _LOOSE = 1e3
 
@@ -51,11 +54,6 @@ class Envelope:
         return all(
             np.isfinite(part).all() for part in (self.lower, self.upper, self.squares, self.largest_scale)
         )
-
-    @cached_property
-    def eigenvalues_up_to(self) -> int:
-        """Up to this order the best shift is computed. Above it, a factorisation just tests the one that is needed."""
-        return 64 if self.pinned and self.is_bounded else 160
 
     def without_loose_bounds(self) -> Envelope | None:
         """A bound far from the solution magnifies every error, and a proof may do better without it."""
@@ -99,7 +97,7 @@ def prove_bound(
             if target <= found < math.inf:
                 return found
         cones, best = problem.cones, -math.inf
-        is_small = max((problem.order, *cones.semidefinite)) <= envelope.eigenvalues_up_to
+        is_small = max((problem.order, *cones.semidefinite)) <= _EIGENVALUES_UP_TO
         multipliers = rebalanced(problem, multipliers, open_ended)
         if anchor is not None:
             anchor = rebalanced(problem, moved_inside(cones, anchor), open_ended)
@@ -248,7 +246,7 @@ def _least_on_blocks(
             excess[bounded] @ squares[bounded]
         )
 
-    if slack.order <= envelope.eigenvalues_up_to:
+    if slack.order <= _EIGENVALUES_UP_TO:
         lowest = _lowest_eigenvalue(slack.toarray() - np.diag(np.where(shifted, 0, shift)), shifted)
         return gershgorin if lowest is None else proven(lowest)[0]
     spare = room + (diagonal[0] if constant_alone else 0) - 2 * float(error[bounded] @ squares[bounded])
