@@ -68,7 +68,7 @@ def row_sweeps(
         if limit := limit_after(settings, done):
             yield replace(solution, status=limit)
         if can_stall and loss > max(30, last / 2):
-            if structure.suits_newton:
+            if structure.suits_newton and structure.general.sum() <= structure.most_newton_rows:
                 return solution
             if settings.has_rival and order <= 800:
                 yield replace(solution, status=Status.ITERATION_LIMIT)
