@@ -100,6 +100,9 @@ class Settings:
     """Set while more cuts are to come: a quick primal solution then matters more than a proof."""
     has_rival: bool = False
     """Set if another solver is waiting for its turn, so that giving up early is better than a long struggle."""
+    is_trial: bool = False
+    is_retry: bool = False
+    """These two say which estimate `auto` has gone by: that of a trial, or that of what follows a stalled one."""
     is_convex: bool = False
     """Set if the solver's own point is the answer. Its error is about the square root of the value's."""
     is_dual: bool = False

@@ -94,6 +94,15 @@ def test_auto_hands_a_problem_without_an_interior_on(capsys):
     assert (result.solver, result.status) == ("interior", "solved")
 
 
+def test_after_a_stalled_trial_a_chain_is_decomposed():
+    m = rk.Model()
+    x, u = m.continuous(250, lower=-1, upper=1), m.continuous(249, lower=-1, upper=1)
+    m.add([x[1:] - x[:-1] == 0.05 * u, x[:-9] * x[9:] <= 0.5])
+    m.minimize(np.random.default_rng(250).normal(size=250) @ x - x @ x / 2 + u @ u / 10)
+    result = m.relax().solve(rounding=False)
+    assert (result.solver, result.status) == ("clarabel", "solved")
+
+
 def test_an_infeasible_coupled_problem_is_proven_so():
     m = with_random_cost(lambda m, _: m.spin(N, name="y"), 0)
     y = m["y"]

@@ -32,7 +32,7 @@ from relaxkit.algebra.products import effective_lengths, with_stars_factored
 from relaxkit.algebra.quadratics import Quadratics, add, stack
 from relaxkit.algebra.symmetric import Symmetric, matrices_of, matrix_of
 from relaxkit.algebra.threads import ONE_THREAD, THREADS_PAY_FROM, side_by_side
-from relaxkit.conic.backend import ConicBackend, Estimate, Size
+from relaxkit.conic.backend import ConicBackend, Estimate, Size, Trial
 from relaxkit.conic.face import restrict
 from relaxkit.conic.native_picos import cvxopt_matrix, to_picos
 from relaxkit.conic.packing import block_functions
@@ -62,6 +62,7 @@ __all__ = [
     "Sparse",
     "Status",
     "Symmetric",
+    "Trial",
     "add",
     "block_functions",
     "chain",

@@ -30,6 +30,8 @@ class Size:
     """How many coefficients the rows have while their factors are not multiplied out."""
     lengths: Floats = field(default_factory=lambda: np.zeros(0))
     """The `effective_lengths` of the rows on X, followed by one for each null vector."""
+    is_retry: bool = False
+    """Set once a trial has stalled."""
 
 
 class Estimate(NamedTuple):
@@ -38,6 +40,10 @@ class Estimate(NamedTuple):
     """In bytes."""
     iterations: int | None = None
     """For a first-order method, how many the time allows for. `auto` gives up on it after many more."""
+
+
+class Trial(Estimate):
+    """For a quick method that may stall. All backends are then asked again, this one for its next method."""
 
 
 class ConicBackend(Backend, ABC):

@@ -56,22 +56,26 @@ def solve_conic(
     outcomes: list[Outcome] = []
     remaining = plans(backend, task.layouts)
     plan, first_estimate = next(remaining, None), math.inf
-    while plan is not None and len(outcomes) < 3:
-        first_estimate = min(first_estimate, plan.seconds)
+    while plan is not None and len(outcomes) < 3 + plan.is_retry:
+        first_estimate = first_estimate if plan.is_trial else min(first_estimate, plan.seconds)
         if outcomes and plan.seconds > max(30 * first_estimate, 30):
             break
-        rival, own = None, settings
-        if plan.estimate and plan.estimate.iterations and settings.max_iterations is None:
+        rival, own = None, replace(settings, is_retry=True) if plan.is_retry else settings
+        if backend is None and plan.estimate and plan.estimate.iterations and settings.max_iterations is None:
             # An iterative method may take far longer than its estimate. It gets what its rival would need, twice.
-            rival = next(remaining, None)
-            if rival is not None and rival.seconds < 30:
-                own = replace(
-                    settings,
-                    has_rival=True,
-                    max_iterations=int(plan.estimate.iterations * (2 + 2 * rival.seconds / plan.seconds)),
-                )
+            rival = None if plan.is_trial else next(remaining, None)
+            seconds = (
+                min(plan.next_best, 50 * plan.seconds)
+                if plan.is_trial
+                else rival.seconds
+                if rival
+                else math.inf
+            )
+            if seconds < 30 or plan.is_trial:
+                most = int(plan.estimate.iterations * (2 + 2 * seconds / plan.seconds))
+                own = replace(own, has_rival=True, is_trial=plan.is_trial, max_iterations=most)
         outcomes.append(_follow(plan, task, own, start))
-        if own is not settings and outcomes[-1].status is Status.ITERATION_LIMIT:
+        if own.has_rival and outcomes[-1].status is Status.ITERATION_LIMIT:
             outcomes[-1] = replace(outcomes[-1], status=settings.budget.exhausted() or Status.INACCURATE)
         # If a solver converges and still nothing can be proven, the problem is ill-posed for every solver.
         if outcomes[-1].status is not Status.INACCURATE or outcomes[-1].is_beyond_proof:

@@ -13,7 +13,7 @@ import numpy as np
 from relaxkit.algebra.arrays import marked, totals
 from relaxkit.algebra.products import effective_lengths
 from relaxkit.backend import backend_names, load_backend
-from relaxkit.conic.backend import ConicBackend, Estimate, Size
+from relaxkit.conic.backend import ConicBackend, Estimate, Size, Trial
 from relaxkit.conic.dualize import dual_cones
 from relaxkit.conic.problem import ConicProblem
 from relaxkit.conic.steps import Transformed
@@ -33,6 +33,13 @@ class Plan:
     layout: Transformed
     dual: bool
     estimate: Estimate | None
+    is_retry: bool = False
+    next_best: float = math.inf
+    """The seconds of the best other plan that is known."""
+
+    @property
+    def is_trial(self) -> bool:
+        return isinstance(self.estimate, Trial)
 
     @property
     def seconds(self) -> float:
@@ -53,28 +60,45 @@ def plans(backend: ConicBackend | None, layouts: Layouts) -> Iterator[Plan]:
             require_memory(plan.estimate.memory, f"solving this problem with {backend.name}", advice)
         yield plan
         return
+    tried = set()
+    for plan in _candidates(layouts, is_retry=False):
+        yield plan
+        if plan.is_trial:
+            # Its estimate may have made the search for a decomposition seem too dear.
+            yield from (
+                other for other in _candidates(layouts, is_retry=True) if other.backend.name not in tried
+            )
+            return
+        tried.add(plan.backend.name)
+
+
+def _candidates(layouts: Layouts, is_retry: bool) -> Iterator[Plan]:
     # Asking every backend would take a good share of a small solve, so the rest wait until they are needed.
     ranked: list[Plan] = []
     early: list[Plan] = []
     for name, quick in _ASKED_FIRST.items():
-        ranked = _ranked([cast(ConicBackend, load_backend(name))], layouts, ranked)
+        ranked = _ranked([cast(ConicBackend, load_backend(name))], layouts, ranked, is_retry)
         if ranked[0].backend.name == name and ranked[0].seconds < quick:
             early = list(_usable(ranked))
             break
     yield from early
     asked = {plan.backend.name for plan in ranked}
-    ranked = _ranked([backend for backend in conic_backends() if backend.name not in asked], layouts, ranked)
+    ranked = _ranked(
+        [backend for backend in conic_backends() if backend.name not in asked], layouts, ranked, is_retry
+    )
     if ranked[0].seconds == math.inf:
         least = min(plan.estimate.memory for plan in ranked if plan.estimate)
         require_memory(least, "this relaxation", "relax it with smaller blocks, such as blocks='pairs'")
-    yield from (plan for plan in _usable(ranked) if plan not in early)
+    yield from (plan for plan in _usable(ranked) if all(plan.backend is not other.backend for other in early))
 
 
 def _usable(ranked: list[Plan]) -> Iterator[Plan]:
     return (plan for plan in ranked if plan.seconds < math.inf and plan.backend.obstacle() is None)
 
 
-def _ranked(backends: Sequence[ConicBackend], layouts: Layouts, known: Sequence[Plan] = ()) -> list[Plan]:
+def _ranked(
+    backends: Sequence[ConicBackend], layouts: Layouts, known: Sequence[Plan] = (), is_retry: bool = False
+) -> list[Plan]:
     """Each backend's best plan, best first."""
     found = list(known)
     # A backend that takes blocks needs no decomposition, and its estimate may spare the search for one.
@@ -84,10 +108,13 @@ def _ranked(backends: Sequence[ConicBackend], layouts: Layouts, known: Sequence[
             if layout[0] not in _SIZES:
                 _SIZES[layout[0]] = _sizes(layout[0])
             for dual, size in enumerate(_SIZES[layout[0]]):
-                size = size if backend.takes_blocks else _flattened(size)
-                own.append((Plan(backend, layout, bool(dual), backend.estimate(size)), size.scalars))
+                size = replace(size, is_retry=is_retry) if backend.takes_blocks else _flattened(size)
+                own.append(
+                    (Plan(backend, layout, bool(dual), backend.estimate(size), is_retry), size.scalars)
+                )
         found.append(min(own, key=lambda pair: (pair[0].seconds, _memory(pair[0]), pair[1]))[0])
-    return sorted(found, key=lambda plan: plan.seconds)
+    found.sort(key=lambda plan: plan.seconds)
+    return [replace(found[0], next_best=found[1].seconds), *found[1:]] if len(found) > 1 else found
 
 
 def _memory(plan: Plan) -> float:

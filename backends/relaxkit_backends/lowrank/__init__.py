@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from relaxkit.conic import ConicBackend, ConicProblem, Estimate, Settings, Size, Solution, SolverError, Status
 from relaxkit_backends.lowrank.estimate import estimate
+from relaxkit_backends.lowrank.factor import nowhere
 from relaxkit_backends.lowrank.multipliers import method_of_multipliers
 from relaxkit_backends.lowrank.newton import newton_rounds
 from relaxkit_backends.lowrank.structure import Structure
@@ -42,16 +43,13 @@ class LowRank(ConicBackend):
 
 def _solutions(structure: Structure, settings: Settings, start: Solution | None) -> Iterator[Solution]:
     """The methods that suit the problem, each taking over where the one before has stalled."""
-    last, is_first = start, True
-    if structure.suits_row_updates:
+    last = None
+    if structure.suits_row_updates and not settings.is_retry:
         if (last := (yield from row_sweeps(structure, settings, start))) is None:
             return
-        start, is_first = last, False
-    if structure.suits_newton and (is_first or not structure.is_coupled):
-        last, is_first = (yield from newton_rounds(structure, settings, start)), False
-    if settings.has_rival and settings.max_iterations and last and not is_first:
-        # The limit was reckoned for the first method, and the steps that follow are far dearer.
-        if (steps := settings.max_iterations // (30 if structure.suits_row_updates else 3)) < 400:
-            yield replace(last, status=Status.ITERATION_LIMIT)
-        settings = replace(settings, max_iterations=max(steps, 1))
+        start = last
+    if structure.suits_newton and not settings.is_retry and not (last and structure.is_coupled):
+        last = yield from newton_rounds(structure, settings, start)
+    if settings.is_trial:
+        yield replace(last or nowhere(structure), status=Status.ITERATION_LIMIT)
     yield from method_of_multipliers(structure, settings, start)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from relaxkit.conic import Estimate, Size
+from relaxkit.conic import Estimate, Size, Trial
 from relaxkit_backends.lowrank.structure import MOST_TERMS_PER_ROW
 
 
@@ -16,6 +16,10 @@ def estimate(size: Size) -> Estimate:
     if not size.coupling_rows:
         # Below a few dozen rows, loading Numba would take longer than any other solver does.
         return Estimate(0.02 if order <= 50 else 2e-5 * order, memory / 10, 2000)
+    if size.is_retry:
+        # What stalls one first-order method slows down another.
+        usual = _by_gradients(size, memory)
+        return usual._replace(seconds=3 * usual.seconds)
     lengths, nulls = size.lengths[: cones.size], size.lengths[cones.size :]
     terms = lengths.sum() + min(size.nonzeros, order * size.coupling_rows) + np.sqrt(2 * nulls).sum()
     has_limits = cones.size + len(nulls) - size.coupling_rows >= order > 50
@@ -23,8 +27,10 @@ def estimate(size: Size) -> Estimate:
     # Both of the next two mostly end early or not at all, so they ask for few iterations before a rival's turn.
     if has_limits and longest < 10 * order and terms < 2 * MOST_TERMS_PER_ROW * order:
         sweeps = 100 + min(200 * size.coupling_rows // order, 1000)
-        return Estimate(
-            1e-3 + sweeps * (6e-6 + 5e-8 * order + 2.5e-9 * terms), memory / 10 + 100 * terms, sweeps // 3
+        return Trial(
+            1e-3 + sweeps * (6e-6 + 5e-8 * order + 2.5e-9 * terms),
+            memory / 10 + 100 * terms,
+            sweeps // 3,
         )
     if (
         len(size.orders) == 1
@@ -34,7 +40,7 @@ def estimate(size: Size) -> Estimate:
         and (order <= 300 or longest > order**2 / 8)
     ):
         step = 5e-5 + 4e-12 * order**3 + 1e-9 * lengths.sum()
-        return Estimate(2e-3 + 80 * step, memory + 8.0 * order**2 * (6 + cones.size), 45)
+        return Trial(2e-3 + 80 * step, memory + 8.0 * order**2 * (6 + cones.size), 45)
     return _by_gradients(size, memory)
 
 

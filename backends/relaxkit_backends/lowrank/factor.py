@@ -54,6 +54,13 @@ def judged(
     return replace(solution, value=value, multipliers=multipliers), errors
 
 
+def nowhere(structure: Structure) -> Solution:
+    """What a method leaves that has no iterate to offer."""
+    problem = structure.problem
+    scalars, multipliers = np.zeros(len(problem.cost)), np.zeros(problem.cones.size)
+    return Solution(Status.INACCURATE, scalars, multipliers, np.zeros((problem.order, 1)))
+
+
 def report(settings: Settings, progress: str, V: Floats, errors: Errors) -> None:
     if settings.verbose:
         sides = f"primal error {errors.primal:.3g} and dual error {errors.dual:.3g} of tol"

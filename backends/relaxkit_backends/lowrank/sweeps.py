@@ -11,7 +11,7 @@ import numpy as np
 
 from relaxkit.conic import Floats, Settings, Solution, Status
 from relaxkit_backends.lowrank.couplings import Couplings
-from relaxkit_backends.lowrank.factor import limit_after, report, steps_left
+from relaxkit_backends.lowrank.factor import limit_after, nowhere, report, steps_left
 from relaxkit_backends.lowrank.rows import BATCH, Rows
 from relaxkit_backends.lowrank.structure import Structure
 
@@ -45,7 +45,7 @@ def row_sweeps(
         count = min(count, max(3, int(3e10 / (rows.steps * V.shape[1]))))
         count = steps_left(settings, done, count)
         if (moved := rows.advance(V, done, count)) is None:
-            return Solution(Status.INACCURATE, np.zeros(0), np.zeros(structure.problem.cones.size), 0 * V)
+            return nowhere(structure)
         V, done = moved, done + count
         solution, errors = rows.assess(V, settings)
         loss = errors.primal + errors.dual
