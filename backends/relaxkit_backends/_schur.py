@@ -106,7 +106,10 @@ class BlockRows:
                 _add_at(schur, thin, rows, mixed.T)
 
         def add_part(part: slice | None) -> None:
-            add_rows(part) if part else _add_at(schur, thin, thin, self._thin_schur(X, Z))
+            if part is None:
+                _add_at(schur, thin, thin, self._thin_schur(X, Z))
+            else:
+                add_rows(part)
 
         # The parts fill different entries. Each has about half a millisecond of work or more.
         step = max(1, min(32 * _CHUNK // order**2, 10**7 // order**3))

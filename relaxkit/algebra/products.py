@@ -31,18 +31,11 @@ def product(first: Quadratics, first_rows: Ints, second: Quadratics, second_rows
     first_lengths, second_lengths = first.lengths, second.lengths
     one: Ints | slice
     other: Ints | slice
-    if (
-        (first_lengths == 1).all()
-        and _is_range(first_rows, first.count)
-        and _is_range(second_rows, second.count)
-    ):
+    is_row_by_row = _is_range(first_rows, first.count) and _is_range(second_rows, second.count)
+    if is_row_by_row and (first_lengths == 1).all():
         # As in `x * (A @ x)`, the long side's terms stay where they are.
         row, one, other = second.row, second.row, slice(None)
-    elif (
-        (second_lengths == 1).all()
-        and _is_range(first_rows, first.count)
-        and _is_range(second_rows, second.count)
-    ):
+    elif is_row_by_row and (second_lengths == 1).all():
         row, one, other = first.row, slice(None), first.row
     else:
         row, one, other = _all_pairs(

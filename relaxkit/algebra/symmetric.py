@@ -52,12 +52,10 @@ class Symmetric:
             np.append(self.weights, other.weights),
         )
 
-    def scaled(self, factor: float, shift: Floats | None = None) -> Symmetric:
+    def scaled(self, factor: float, shift: Floats) -> Symmetric:
         """`factor * self + diag(shift)`, with a base of its own."""
         base = self.base * factor if self.is_dense else with_data(self.base, self.base.data * factor)
-        if shift is None:
-            pass
-        elif self.is_dense:
+        if self.is_dense:
             base.flat[:: self.order + 1] += shift
         elif self.places is not None:
             base.data[self.places] += shift
@@ -131,9 +129,14 @@ def _assembled(left: Ints, right: Ints, weight: Floats, order: int) -> tuple[Spa
     matrix = half + half.T
     places = np.isnan(matrix.data).nonzero()[0]
     if len(places) > order:
-        places = (matrix.indices == np.repeat(np.arange(order), np.diff(matrix.indptr))).nonzero()[0]
+        places = _diagonal_places(matrix)
     matrix.data[places] = totals(left[on_diagonal], weight[on_diagonal], order)
     return matrix, places
+
+
+def _diagonal_places(matrix: Sparse) -> Ints:
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.flatnonzero(matrix.indices == rows)
 
 
 def matrices_of(functions: Quadratics, order: int) -> Floats:
@@ -205,5 +208,4 @@ def _with_low_rank(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats)
     vectors = np.vstack([factors, one + other, one - other])
     weights = np.concatenate([squares, sizes, -sizes])
     used = (weights != 0) & vectors.any(axis=1)
-    places = (plain.indices == np.repeat(np.arange(plain.shape[0]), np.diff(plain.indptr))).nonzero()[0]
-    return Symmetric(plain, vectors[used], weights[used], places)
+    return Symmetric(plain, vectors[used], weights[used], _diagonal_places(plain))

@@ -63,14 +63,11 @@ def solve_conic(
         rival, own = None, replace(settings, is_retry=True) if plan.is_retry else settings
         if backend is None and plan.estimate and plan.estimate.iterations and settings.max_iterations is None:
             # An iterative method may take far longer than its estimate. It gets what its rival would need, twice.
-            rival = None if plan.is_trial else next(remaining, None)
-            seconds = (
-                min(plan.next_best, 50 * plan.seconds)
-                if plan.is_trial
-                else rival.seconds
-                if rival
-                else math.inf
-            )
+            if plan.is_trial:
+                seconds = min(plan.next_best, 50 * plan.seconds)
+            else:
+                rival = next(remaining, None)
+                seconds = rival.seconds if rival else math.inf
             if seconds < 30 or plan.is_trial:
                 most = int(plan.estimate.iterations * (2 + 2 * seconds / plan.seconds))
                 own = replace(own, has_rival=True, is_trial=plan.is_trial, max_iterations=most)
