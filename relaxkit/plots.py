@@ -14,6 +14,7 @@ from scipy import sparse
 
 from relaxkit.atomic import write_atomically
 from relaxkit.errors import ModelError
+from relaxkit.models import inputs
 
 try:
     from matplotlib.axes import Axes
@@ -29,7 +30,10 @@ if TYPE_CHECKING:
     from relaxkit import Relaxation, Result
     from relaxkit.studies import Comparison
 
-_MOST_DRAWN_NODES = 499
+_MOST_DRAWN_NODES, _MOST_NAMED_NODES = 499, 70
+_MOST_BOLD_EDGES = 50
+"""More cut edges than this are drawn thin, since they would hide the nodes."""
+_MARKERS = "o^sDv"
 _PIXELS = 300
 
 
@@ -99,7 +103,7 @@ def boundary(
     colours = [f"C{number}" for number in range(len(classes))]
     handles = []
     for number, (name, colour) in enumerate(zip(classes, colours, strict=True)):
-        marker = "o^sDv"[number % 5]
+        marker = _MARKERS[number % len(_MARKERS)]
         found = points[classifier.transduction_ == name]
         handles.append(
             ax.scatter(found[:, 0], found[:, 1], s=14, color=colour, marker=marker, linewidths=0, zorder=2)
@@ -122,8 +126,11 @@ def boundary(
 def cut(adjacency: Any, sides: ArrayLike, names: Sequence[object] = (), *, ax: Axes | None = None) -> Axes:
     """A graph with its nodes coloured by side and its cut edges in black.
 
-    From 500 nodes on it is shown as its adjacency matrix, ordered by side.
+    `adjacency` is a matrix, or a NetworkX graph, which brings its own `names`. Up to 70 nodes carry their names.
+    From 500 nodes on the graph is shown as its adjacency matrix, ordered by side.
     """
+    if inputs.is_networkx(adjacency):
+        adjacency, names = inputs.adjacency(adjacency), names if len(names) else list(adjacency)
     edges = sparse.triu(sparse.coo_array(adjacency), 1).tocoo()
     side_names, side = np.unique(np.asarray(sides), return_inverse=True)
     if edges.shape != (len(side), len(side)):
@@ -146,10 +153,16 @@ def cut(adjacency: Any, sides: ArrayLike, names: Sequence[object] = (), *, ax: A
     points = np.array(list(nx.spring_layout(graph, weight=None, iterations=200, seed=0).values()))
     segments = np.stack([points[edges.row], points[edges.col]], axis=1)
     ax.add_collection(LineCollection(list(segments[~crossing]), colors="0.75", linewidths=0.6, zorder=0))
-    ax.add_collection(LineCollection(list(segments[crossing]), colors="black", linewidths=1, zorder=1))
-    handles = [ax.scatter(*points[side == number].T) for number in range(len(side_names))]
-    ax.legend(handles, map(_literal, side_names), title="side")
-    for name, point in zip(names if len(side) <= 70 else (), points, strict=False):
+    width = 1 if crossing.sum() <= _MOST_BOLD_EDGES else 0.3
+    ax.add_collection(LineCollection(list(segments[crossing]), colors="black", linewidths=width, zorder=1))
+    # There are ten colours, so further parts take another marker.
+    handles = [
+        ax.scatter(*points[side == number].T, marker=_MARKERS[number // 10 % len(_MARKERS)])
+        for number in range(len(side_names))
+    ]
+    title = "part" if len(side_names) > 2 else "side"
+    ax.legend(handles, map(_literal, side_names), title=title, loc="upper left", bbox_to_anchor=(1, 1))
+    for name, point in zip(names if len(side) <= _MOST_NAMED_NODES else (), points, strict=False):
         ax.annotate(_literal(name), point, xytext=(3, 3), textcoords="offset points", fontsize=7)
     ax.set_axis_off()
     return ax

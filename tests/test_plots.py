@@ -59,3 +59,9 @@ def test_the_boundary_shows_every_point_once_and_the_labelled_again(ax, features
     assert [len(points.get_offsets()) for points in ax.collections[:4]] == [10, 1, 10, 1]
     assert [text.get_text() for text in ax.get_legend().texts] == ["_a", "b"]
     assert (len(ax.collections) > 4) == (features == 2)
+
+
+def test_a_networkx_graph_is_drawn_with_its_names(ax):
+    plots.cut(nx.path_graph(["Ann", "Bo", "Cy"]), [1, 2, 3], ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["Ann", "Bo", "Cy"]
+    assert ax.get_title() == "2 of 2 edges are cut"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sized
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,9 +15,9 @@ import relaxkit as rk
 from relaxkit.estimators.kernels import Gaussian, Graph
 from relaxkit.estimators.scaling import Scaler, validated
 from relaxkit.estimators.solving import Session, require, require_choice
-from relaxkit.linalg.arrays import Floats, Sparse
-from relaxkit.models.inputs import adjacency
-from relaxkit.models.linked_cuts import linked_normalized_cut
+from relaxkit.linalg.arrays import Floats, Ints, Sparse
+from relaxkit.models.inputs import adjacency, is_networkx, node_rows
+from relaxkit.models.linked_cuts import linked_normalized_cut, node_pairs
 
 
 class GraphEstimator(BaseEstimator):  # type: ignore[misc]
@@ -32,8 +33,11 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         require("n_neighbors", count, isinstance(count, Integral) and count > 0, "a positive whole number")
         is_share = isinstance(share, Real) and 0 < float(share) <= 0.5
         require("min_share", share, share is None or is_share, "None, or above 0 and at most 0.5")
-        X = validated(self, X, ensure_min_samples=2, ensure_all_finite=self.affinity != "precomputed")
-        if self.affinity == "precomputed":
+        is_graph = self.affinity == "precomputed" or is_networkx(X)
+        X = adjacency(X) if is_networkx(X) else X
+        X = validated(self, X, ensure_min_samples=2, ensure_all_finite=not is_graph)
+        if is_graph:
+            self.__dict__.pop("_neighbours", None)  # That of an earlier fit would be used for predictions.
             A = adjacency(X)
             rk.models.normalized_cut(A)  # Names a negative weight by its place in the whole graph.
         else:
@@ -68,6 +72,16 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.affinity == "precomputed"
         return tags
+
+
+def linked_rows(X: Any, pairs: Any, count: int, name: str) -> Ints:
+    """Pairs of row numbers. The links of a NetworkX graph name its nodes, which may be numbers in another order."""
+    if is_networkx(X) and pairs is not None:
+        pairs = list(pairs)
+        if not all(isinstance(pair, Sized) and len(pair) == 2 for pair in pairs):
+            raise rk.ModelError(f"{name} must be a list of pairs of nodes")
+        pairs = np.reshape(node_rows(X, [node for pair in pairs for node in pair], name), (-1, 2))
+    return node_pairs(pairs, count, name)
 
 
 def no_cut(status: str) -> rk.SolverError:

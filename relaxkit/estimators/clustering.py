@@ -10,10 +10,11 @@ from scipy import sparse
 from sklearn.base import ClusterMixin
 
 import relaxkit as rk
-from relaxkit.estimators.bisection import GraphEstimator, no_cut
+from relaxkit.estimators.bisection import GraphEstimator, linked_rows, no_cut
 from relaxkit.estimators.solving import Session, require
-from relaxkit.linalg.arrays import Bools, Ints, Sparse, totals
-from relaxkit.models.linked_cuts import link_matrix, node_pairs
+from relaxkit.linalg.arrays import Bools, Ints
+from relaxkit.models.graph_cuts import partition_cost
+from relaxkit.models.linked_cuts import link_matrix
 
 
 class _Split(NamedTuple):
@@ -32,7 +33,7 @@ class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
     ----------
     n_clusters : int
     affinity : "nearest_neighbors", "gaussian" or "precomputed"
-        The Gaussian affinity's width is a quarter of the median distance.
+        The Gaussian affinity's width is a quarter of the median distance. A NetworkX graph is its own affinity.
     n_neighbors : int
         It is lowered to a sixth of the rows, if that is less.
     min_share : float in (0, 0.5], or None
@@ -79,12 +80,12 @@ class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
         return self.results_[0]
 
     def fit(self, X: Any, y: Any = None, *, must_link: Any = None, cannot_link: Any = None) -> NormalizedCut:
-        """Cluster the rows of X. The links are lists of pairs of row numbers."""
+        """Cluster the rows of X, or the nodes of a NetworkX graph. The links are lists of pairs of those."""
         session, A = Session(self), self._fit_graph(X)
         count, most = self.n_clusters, A.shape[0] - len(self.isolated_)
         require("n_clusters", count, isinstance(count, Integral) and 0 < count <= most, f"from 1 to {most}")
-        same = node_pairs(must_link, A.shape[0], "must_link")
-        apart = node_pairs(cannot_link, A.shape[0], "cannot_link")
+        same = linked_rows(X, must_link, A.shape[0], "must_link")
+        apart = linked_rows(X, cannot_link, A.shape[0], "cannot_link")
         for is_eager in (False, True):
             labels, results = self._clusters(session, same, apart, is_eager)
             if (labels[apart[:, 0]] != labels[apart[:, 1]]).all():
@@ -95,7 +96,7 @@ class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
             )
         self.labels_: Ints = labels
         self.results_: list[rk.Result] = results
-        self.cost_ = _cost(A, labels)
+        self.cost_ = partition_cost(A, labels)
         return self
 
     def _clusters(
@@ -145,16 +146,9 @@ class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
         if result.objective is None:
             return _NO_SPLIT._replace(result=result)
         sides, parts = ties @ result["y"], members.astype(np.int64)
-        before, leaving = _cost(A, parts), nodes[sides != sides[0]]
+        before, leaving = partition_cost(A, parts), nodes[sides != sides[0]]
         parts[leaving] = 2
-        return _Split(_cost(A, parts) - before, leaving, result)
-
-
-def _cost(A: Sparse, labels: Ints) -> float:
-    edges, count = A.tocoo(), labels.max() + 1
-    cuts = totals(labels[edges.row], edges.data * (labels[edges.row] != labels[edges.col]), count)
-    volumes = totals(labels[edges.row], edges.data, count)
-    return float((cuts[volumes > 0] / volumes[volumes > 0]).sum())
+        return _Split(partition_cost(A, parts) - before, leaving, result)
 
 
 def _consistent(count: int, same: Ints, apart: Ints) -> Ints:

@@ -9,12 +9,13 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 import relaxkit as rk
-from relaxkit.estimators.bisection import GraphEstimator, no_cut
+from relaxkit.estimators.bisection import GraphEstimator, linked_rows, no_cut
 from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest, winners
 from relaxkit.estimators.scaling import validated
 from relaxkit.estimators.solving import Session, require
 from relaxkit.linalg.arrays import Floats, Ints, Sparse
-from relaxkit.models.linked_cuts import link_matrix, node_pairs
+from relaxkit.models.inputs import adjacency, by_row, is_networkx
+from relaxkit.models.linked_cuts import link_matrix
 
 
 class NormalizedCutClassifier(TransductiveClassifier, GraphEstimator):
@@ -62,17 +63,19 @@ class NormalizedCutClassifier(TransductiveClassifier, GraphEstimator):
     def fit(
         self, X: Any, y: Any, *, must_link: Any = None, cannot_link: Any = None
     ) -> NormalizedCutClassifier:
-        """Label the rows of X. The links are lists of pairs of row numbers."""
+        """Label the rows of X, or the nodes of a NetworkX graph, for which y may be a dict by node.
+
+        The links are lists of pairs of row numbers, or of the graph's nodes.
+        """
         session, A = Session(self), self._fit_graph(X)
-        self.classes_, codes = encoded(y, A.shape[0], self.unlabeled)
-        is_binary, apart = len(self.classes_) == 2, node_pairs(cannot_link, len(codes), "cannot_link")
+        self.classes_, codes = encoded(by_row(X, y, self.unlabeled, "y"), A.shape[0], self.unlabeled)
+        is_binary = len(self.classes_) == 2
+        same = linked_rows(X, must_link, len(codes), "must_link")
+        apart = linked_rows(X, cannot_link, len(codes), "cannot_link")
         require(
             "min_share", self.min_share, is_binary or self.min_share is None, "None for more than two classes"
         )
-        ties, signs = (
-            link_matrix(len(codes), must_link, apart if is_binary else None),
-            one_against_rest(codes),
-        )
+        ties, signs = link_matrix(len(codes), same, apart if is_binary else None), one_against_rest(codes)
         shares = session.shares(len(signs))
         calls = [(session, share, A, ties, row) for share, row in zip(shares, signs, strict=True)]
         results = session.map(self._bisect, calls)
@@ -98,8 +101,8 @@ class NormalizedCutClassifier(TransductiveClassifier, GraphEstimator):
     def decision_function(self, X: Any) -> Floats:
         """Votes from -1 to 1, of shape (n_samples,) for `classes_[1]`, or else (n_samples, n_classes)."""
         check_is_fitted(self)
-        X = validated(self, X, reset=False)
-        if self.affinity == "precomputed":
+        X = validated(self, adjacency(X) if is_networkx(X) else X, reset=False)
+        if not hasattr(self, "_neighbours"):
             return np.asarray(normalize(X, "l1") @ self._votes)
         return self._neighbours.function(self._votes)(self._scaler(X))
 

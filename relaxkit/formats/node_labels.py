@@ -15,7 +15,7 @@ from relaxkit.formats.table import LABEL_NAMES
 from relaxkit.linalg.arrays import Ints
 
 _NODE = re.compile(r"node|vertex|id|name")
-_LABEL = re.compile("|".join([*LABEL_NAMES, "side"]))
+_LABEL = re.compile("|".join([*LABEL_NAMES, "side", "part", "cluster", "community", "group"]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 import relaxkit as rk
-from relaxkit.models.inputs import adjacency, partial_labels
+from relaxkit.linalg.arrays import EPS, Ints, Sparse, totals
+from relaxkit.models.inputs import adjacency, by_row, partial_labels
 
 
 def max_cut(A: Any) -> rk.Model:
     """Maximise the weight of the edges between two sides: y'Ly / 4 over spins y, with L the Laplacian.
 
-    `A` is a symmetric matrix of weights, dense or sparse, of either sign.
+    `A` is a symmetric matrix of weights, dense or sparse, of either sign, or a NetworkX graph.
     """
     A = adjacency(A)
     L = sparse.diags_array(A.sum(axis=1)) - A
@@ -31,16 +33,17 @@ def normalized_cut(
 
     Parameters
     ----------
-    A : (n, n) symmetric matrix of nonnegative weights, dense or sparse
+    A : (n, n) symmetric matrix of nonnegative weights, dense or sparse, or NetworkX graph
         A node of degree 0 does not change the cost. It goes to side +1, or to its label.
     labels : (n,) array of +1, -1, and 0 for unknown
+        For a NetworkX graph, also a dict by node.
     min_share : float in (0, 0.5]
         The least share of the volume that each side must have.
     cap : bool
         Whether to state that each side holds at least the smallest degree. That is true of every cut, and
         without it the relaxation has no minimiser and equals the spectral bound.
     """
-    A = adjacency(A)
+    A, labels = adjacency(A), by_row(A, labels, 0, "labels")
     edges = A.tocoo()
     if (negative := edges.data < 0).any():
         at = negative.argmax()
@@ -66,3 +69,20 @@ def normalized_cut(
         m.add(imbalance <= (s - 2 * least) ** 2, name="balance")
     m.minimize(s * (edges.data @ (y[edges.row] - y[edges.col]) ** 2) / (s**2 - imbalance))
     return m
+
+
+def partition_cost(A: Sparse, parts: Ints) -> float:
+    """The normalised cut of any number of parts, numbered from 0: the sum over them of cut / volume."""
+    edges, count = A.tocoo(), parts.max() + 1
+    cuts = totals(parts[edges.row], edges.data * (parts[edges.row] != parts[edges.col]), count)
+    volumes = totals(parts[edges.row], edges.data, count)
+    return float((cuts[volumes > 0] / volumes[volumes > 0]).sum())
+
+
+def partition_bound(bounds: Sequence[float]) -> float:
+    """A lower bound on `partition_cost`, from a bound b_k on the normalised cut of each part k against the rest.
+
+    A part with the share p_k of the volume has cut / volume >= (1 - p_k) b_k. The shares sum to 1, so the cost is
+    at least the sum of all b_k but the largest.
+    """
+    return sum(max(bound, 0.0) for bound in sorted(bounds)[:-1]) * (1 - (len(bounds) + 1) * EPS)

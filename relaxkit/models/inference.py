@@ -11,6 +11,7 @@ from relaxkit.model import Model
 from relaxkit.modeling.convex import log_det
 from relaxkit.modeling.data import numbers
 from relaxkit.modeling.functions import diag
+from relaxkit.models.inputs import adjacency, is_networkx
 
 
 def log_partition(J: Any, h: Any) -> Model:
@@ -25,8 +26,8 @@ def log_partition(J: Any, h: Any) -> Model:
 
     Parameters
     ----------
-    J : (n, n) array
-        It need not be symmetric: every entry counts once.
+    J : (n, n) array, or NetworkX graph
+        It need not be symmetric: every entry counts once. A graph stands for its symmetric matrix of weights.
     h : (n,) array
 
     Returns
@@ -34,7 +35,7 @@ def log_partition(J: Any, h: Any) -> Model:
     Model
         The variable "mean" holds E[y], and "moments" holds M.
     """
-    couplings, fields = numbers(J), numbers(h)
+    couplings, fields = numbers(adjacency(J) if is_networkx(J) else J), numbers(h)
     n = fields.size
     if not n or fields.shape != (n,) or couplings.shape != (n, n):
         raise ModelError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -33,8 +35,45 @@ def symmetric_matrix(data: Any, name: str) -> Any:
     return matrix
 
 
+def is_networkx(data: Any) -> bool:
+    """Whether this is a NetworkX graph. Only a caller who has imported NetworkX can have one."""
+    return "networkx" in sys.modules and isinstance(data, sys.modules["networkx"].Graph)
+
+
 def adjacency(data: Any) -> Sparse:
-    return sparse.csr_array(symmetric_matrix(data, "A"))
+    """The weights of a graph, given as a symmetric matrix or as a NetworkX graph."""
+    return sparse.csr_array(symmetric_matrix(_weights_of(data) if is_networkx(data) else data, "A"))
+
+
+def _weights_of(graph: Any) -> Sparse:
+    """Rows follow `list(graph)`. An edge weighs its attribute "weight" or else 1, and parallel edges add up."""
+    import networkx as nx
+
+    if not len(graph):
+        raise ModelError("the graph has no nodes")
+    try:
+        weights = nx.to_scipy_sparse_array(graph, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"an edge's weight is not a number: {error}") from None
+    if graph.is_directed() and (weights != weights.T).nnz:
+        raise ModelError("the graph is directed, and a cut needs an undirected one: see its to_undirected()")
+    return weights
+
+
+def node_rows(graph: Any, nodes: Any, name: str) -> list[int]:
+    """The place of each of these nodes in a NetworkX graph."""
+    places = {node: place for place, node in enumerate(graph)}
+    if strangers := [node for node in nodes if node not in graph]:
+        raise ModelError(f"{name} has the node {strangers[0]!r}, which is not in the graph")
+    return [places[node] for node in nodes]
+
+
+def by_row(graph: Any, labels: Any, unknown: Any, name: str) -> Any:
+    """A dict of labels by node, for a NetworkX graph, as a list with `unknown` for the other nodes."""
+    if not (is_networkx(graph) and isinstance(labels, Mapping)):
+        return labels
+    given = dict(zip(node_rows(graph, labels, name), labels.values(), strict=True))
+    return [given.get(place, unknown) for place in range(len(graph))]
 
 
 def partial_labels(labels: Any, count: int) -> Floats:

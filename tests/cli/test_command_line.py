@@ -3,6 +3,7 @@ import inspect
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -203,11 +204,47 @@ def test_ncut_reports_what_it_did_to_the_graph(run):
     assert "<svg" in Path("a.svg").read_text()
 
 
-def test_ncut_has_two_sides(run):
+TRIANGLES = "a b\nb c\na c\nd e\ne f\nd f\ng h\nh i\ng i\nc d\nf g\n"
+
+
+@pytest.mark.parametrize("how", ["--parts 3", "--parts 3 --exact", "--labels known.txt"])
+def test_ncut_finds_three_triangles(run, how):
+    Path("chain.edges").write_text(TRIANGLES)
+    Path("known.txt").write_text("a x\ne y\ni z\n")
+    code, result, err = run(f"ncut chain.edges {how} --out parts.csv --json")
+    parts = np.reshape(result["solution"], (3, 3))
+    assert (code, sorted(parts[:, 0]), np.ptp(parts, axis=1).max()) == (0, [1, 2, 3], 0)
+    assert 0 < result["bound"] <= result["objective"] == pytest.approx(1 / 7 + 2 / 8 + 1 / 7)
+    assert ("does not prove the whole" in err) == ("--exact" in how)
+    header, *rows = rows_of("parts.csv")
+    assert (header, rows[2][::2]) == (["node", "part", "score"], ["c", "0.6667"])
+    assert [row[1] for row in rows] == [result["side_names"][str(part)] for part in result["solution"]]
+    assert "--labels" not in how or [row[1] for row in rows] == list("xxxyyyzzz")
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ("--labels known.txt --parts 2", "does not fit"),
+        ("--labels known.txt --min-share 0.2", "for two classes"),
+        ("--parts 7", "only 6 nodes have edges"),
+        ("--parts 3 --exact --solver interior", "branch:interior"),
+    ],
+)
+def test_ncut_refuses_parts_that_cannot_be(run, how, message):
     Path("known.txt").write_text("a x\nb y\nc z\n")
-    code, _, err = run("ncut barbell.edges --labels known.txt")
-    assert code == 1
-    assert "3 classes" in err
+    code, _, err = run(f"ncut barbell.edges {how}")
+    assert (code, message in err) == (1, True)
+
+
+def test_ncut_names_an_option_that_avoids_the_cut_between_components(run):
+    Path("apart.edges").write_text(TRIANGLES + "x y\n")
+    _, result, err = run("ncut apart.edges --json")
+    assert (result["objective"], result["components"]) == (0, [9, 2])
+    assert "2 components of 9, 2 nodes" in err
+    _, result, err = run(f"ncut apart.edges {re.search(r'--min-share [0-9.]+', err)[0]} --json")
+    assert result["objective"] > 0
+    assert "avoids" not in err
 
 
 def test_compare_takes_files_and_toys(run):

@@ -1,5 +1,6 @@
 from itertools import product
 
+import networkx as nx
 import numpy as np
 import pytest
 from scipy import linalg, sparse
@@ -11,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import relaxkit as rk
 from relaxkit.estimators import NormalizedCut, NormalizedCutClassifier
 from relaxkit.formats import read_graph
+from relaxkit.models.graph_cuts import partition_bound
 
 PATH = np.eye(4, k=1) + np.eye(4, k=-1)
 
@@ -142,3 +144,41 @@ def test_features(affinity):
     model = NormalizedCutClassifier(affinity).fit(X, np.where(np.arange(45) % 15, -1, truth))
     assert (model.transduction_ == truth).all()
     assert list(model.predict([(0, 0), (9, 0), (0, 9)])) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bound_on_three_parts_against_enumeration(seed):
+    A, y = random_graph(seed)[:6, :6], np.array([0, 1, 2, -1, -1, -1])
+    partitions = [np.array(parts) for parts in product(range(3), repeat=6) if len(set(parts)) == 3]
+    best_cut = least_cost(A, lambda sides: True)
+    assert best_cut < partition_bound([best_cut] * 3) <= min(cost(A, parts) for parts in partitions)
+    results = NormalizedCutClassifier("precomputed", solver="enumerate").fit(A, y).results_
+    least = min(cost(A, parts) for parts in partitions if list(parts[:3]) == [0, 1, 2])
+    assert 0 < partition_bound([result.bound for result in results]) <= least
+
+
+def test_a_networkx_graph_stands_for_its_matrix_and_names_its_nodes():
+    graph = nx.Graph([(3, 0), (0, 2, {"weight": 0.5}), (2, 1)])
+    A = np.array([[0, 1, 0, 0], [1, 0, 0.5, 0], [0, 0.5, 0, 1], [0, 0, 1, 0]])
+    assert (NormalizedCut().fit(graph).affinity_matrix_.toarray() == A).all()
+    assert list(NormalizedCut().fit(graph, cannot_link=[(3, 0)]).labels_) == [0, 1, 1, 1]
+    model = NormalizedCutClassifier().fit(graph, {3: "west", 1: "east"})
+    assert list(model.transduction_) == list(model.predict(graph)) == ["west", "west", "east", "east"]
+    assert list(rk.models.normalized_cut(graph, {3: -1, 1: 1}).solve()["y"]) == [-1, -1, 1, 1]
+    assert rk.models.max_cut(graph).solve().objective == 2.5
+    bounds = [rk.models.log_partition(J, np.ones(4)).relax().solve().bound for J in (graph, A)]
+    assert bounds[0] == bounds[1]
+
+
+@pytest.mark.parametrize(
+    ("graph", "links", "message"),
+    [
+        (nx.DiGraph([(0, 1), (1, 2)]), None, "to_undirected"),
+        (nx.Graph([(0, 1, {"weight": "heavy"})]), None, "not a number"),
+        (nx.Graph(), None, "no nodes"),
+        (nx.path_graph("abc"), [("a", 1)], "node 1, which is not in the graph"),
+    ],
+)
+def test_a_bad_networkx_graph_is_refused(graph, links, message):
+    with pytest.raises(rk.ModelError, match=message):
+        NormalizedCut().fit(graph, must_link=links)
