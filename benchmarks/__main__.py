@@ -1,4 +1,4 @@
-"""Runs relaxkit beside its peers, and rewrites the marked tables of docs/benchmarks.md."""
+"""Runs relaxkit beside its peers, and writes docs/benchmarks.csv and the marked parts of docs/benchmarks.md."""
 
 import argparse
 import os
@@ -8,22 +8,24 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import page, peers
+from benchmarks import headline, page, peers
+from benchmarks.headline import FAMILIES
 
-FAMILIES = (
-    "gset",
-    "max-cut",
-    "qubo",
-    "box-qp",
-    "qcqp",
-    "s3vm",
-    "normalized-cut",
-    "kernel-learning",
-    "sdplib",
-)
 MIXED = ("qcqp", "kernel-learning", "sdplib")
-DEFAULT = (*FAMILIES, "auto", "command-line", "modelling", "small", "learning", "scale")
-ON_REQUEST = ("branch", "cuts", "backends", "s3vm-gaps", "learning-rest")
+DEFAULT = tuple(FAMILIES)
+ON_REQUEST = (
+    "auto",
+    "backends",
+    "branch",
+    "command-line",
+    "cuts",
+    "learning",
+    "learning-rest",
+    "modelling",
+    "s3vm-gaps",
+    "scale",
+    "small",
+)
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,14 @@ def main():
     options = Options(
         peers.available(arguments.mixing, arguments.sdplr), arguments.seed, arguments.only, arguments.biqbin
     )
+    writes = not (arguments.no_write or arguments.only)
     for section in arguments.sections:
         started = time.perf_counter()
         for table in tables(section, options):
-            if not (arguments.no_write or arguments.only):
-                command = f"{section} --seed {options.seed}" if options.seed else section
-                page.rewrite(table.name, f"{table}\n\n{page.stamp(command)}")
-                page.rewrite("versions", page.versions())
+            if writes:
+                page.publish(table, f"{section} --seed {options.seed}" if options.seed else section)
+        if writes and section in FAMILIES:
+            headline.publish()
         print(f"\n{section} took {time.perf_counter() - started:.0f} s")
 
 

@@ -52,7 +52,7 @@ def tables(options):
     backends = [backend for backend in conic_backends() if backend.obstacle() is None]
     names = [backend.name for backend in backends]
     table, ratios = Table("auto", "Problem", "auto", "Its choice", "Accuracy", *names, "auto / best"), []
-    for case in (case for case in families.sdplib(options.seed) if options.wants(case.name)):
+    for case in (case for case in families.sdplib_files() if options.wants(case.name)):
         auto = time_ours(case.solve)
         accuracy, cap, times = auto.accuracy(case.reference), max(auto.seconds, SHORTEST_CAP), []
         for backend in backends:

@@ -26,7 +26,7 @@ def through(case, *arguments):
         record = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         return Answer(record["bound"], record["relaxation_value"], record["solver"], {})
 
-    return replace(case, roads={arguments[0]: road})
+    return replace(case, roads={"command": road})
 
 
 def s3vm_case(folder, seed):

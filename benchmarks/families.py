@@ -37,23 +37,20 @@ def max_cut_case(name, A, reference=None):
     return Case(name, A.shape[0], partial(rk.models.max_cut, A), partial(standard_form.max_cut, A), reference)
 
 
-def gset(_):
-    return by_size(
+def max_cut(seed):
+    cases = [
         max_cut_case(name, read_graph(path, "gset").adjacency, float(facts["sdp_bound"]))
         for name, path, facts in public("gset")
-    )
-
-
-def max_cut(seed):
+    ]
     graphs = {
         name: read_graph(instances("biqmac")[name][0], "gset").adjacency for name in ("g05_60.0", "w05_100.0")
     }
-    graphs |= {"dense 300": generated.symmetric(300, 1, seed) * (1 - np.eye(300))}
-    graphs |= {
-        "torus 2500": generated.torus(2500, seed),
-        "random 3000": generated.random_graph(3000, 8, seed),
-    }
-    return [max_cut_case(name, A) for name, A in graphs.items()]
+    graphs |= {f"dense {n}": generated.symmetric(n, 1, seed) * (1 - np.eye(n)) for n in (300, 1200)}
+    graphs |= {f"torus {n}": generated.torus(n, seed) for n in (2500, 6400)}
+    graphs |= {"cubic torus 8000": generated.torus(8000, seed, dimensions=3)}
+    graphs |= {"triangulation 30000": generated.triangulation(30_000, seed)}
+    graphs |= {f"random {n}": generated.random_graph(n, 8, seed) for n in (3000, 12_000)}
+    return by_size([*cases, *(max_cut_case(name, A) for name, A in graphs.items())])
 
 
 def qubo_case(name, Q):
@@ -74,9 +71,11 @@ def qubo_matrix(path):
 def qubo(seed):
     files = public("biqmac", "bqp50-1.sparse", "be100.1.sparse", "bqp100-1.sparse", "bqp250-1.sparse")
     matrices = {name: qubo_matrix(path) for name, path, _ in files}
-    matrices |= {"dense 500": generated.symmetric(500, 1, seed)}
-    matrices |= {f"sparse {n}": generated.symmetric(n, 20 / n, seed) for n in (1000, 2500)}
-    return [qubo_case(name, Q) for name, Q in matrices.items()]
+    matrices |= {f"dense {n}": generated.symmetric(n, 1, seed) for n in (500, 1000, 1500)}
+    matrices |= {f"a tenth full {n}": generated.symmetric(n, 0.1, seed) for n in (2500, 4000)}
+    matrices |= {f"sparse {n}": generated.symmetric(n, 20 / n, seed) for n in (1000, 2500, 8000)}
+    matrices |= {"lattice 40000": generated.lattice_qubo(40_000, seed)}
+    return by_size(qubo_case(name, Q) for name, Q in matrices.items())
 
 
 def box_qp_data(path):
@@ -99,7 +98,13 @@ def box_qp_case(name, Q, c):
 def box_qp(seed):
     files = public("boxqp", "spar050-050-1.in", "spar100-025-1.in", "spar100-050-1.in", "spar125-075-1.in")
     cases = [box_qp_case(name, *box_qp_data(path)) for name, path, _ in files]
-    for kind, n, density in (("dense", 250, 1), ("dense", 500, 1), ("sparse", 1500, 0.01)):
+    dense = [("dense", n, 1) for n in (250, 500, 1000)]
+    for kind, n, density in (
+        *dense,
+        ("sparse", 1500, 0.01),
+        ("a tenth full", 2000, 0.1),
+        ("sparse", 5000, 0.001),
+    ):
         c = np.random.default_rng(seed).uniform(-100, 100, n)
         cases.append(box_qp_case(f"{kind} {n}", generated.symmetric(n, density, seed), c))
     return cases
@@ -113,9 +118,13 @@ def qplib_case(name, path, facts):
 def qcqp(seed):
     files = public("qplib", *(f"QPLIB_{number}.qplib" for number in ("1157", "0067", "3815")))
     cases = [qplib_case(*file) for file in files]
-    cases += [exported_case(f"10 ellipsoids {n}", n, generated.ellipsoids(n, 10, seed)) for n in (100, 250)]
-    cases += [exported_case(f"banded {n}", n, generated.banded(n, seed)) for n in (200, 1000)]
-    cases += [exported_case(f"knapsack {n}", n, partial(rk.toys.knapsack, n, seed=seed)) for n in (100, 300)]
+    cases += [
+        exported_case(f"10 ellipsoids {n}", n, generated.ellipsoids(n, 10, seed)) for n in (100, 250, 400)
+    ]
+    cases += [exported_case(f"banded {n}", n, generated.banded(n, seed)) for n in (200, 1000, 3000)]
+    cases += [
+        exported_case(f"knapsack {n}", n, partial(rk.toys.knapsack, n, seed=seed)) for n in (100, 300, 600)
+    ]
     return by_size(cases)
 
 
@@ -137,7 +146,10 @@ def a_tenth_labelled(classes, seed):
 
 
 def s3vm(seed):
-    tables = {name: np.loadtxt(path) for name, path, _ in public("s3vm", "art100.txt", "heart.txt")}
+    tables = {
+        name: np.loadtxt(path)
+        for name, path, _ in public("s3vm", "art100.txt", "heart.txt", "ionosphere.txt", "wdbc.txt")
+    }
     sets = {name: (table[:, :-1], table[:, -1]) for name, table in tables.items()}
     sets |= {f"clouds {n}": generated.clouds(n, seed) for n in (50, 1000)}
     cases = [s3vm_case(name, X, a_tenth_labelled(classes, seed)) for name, (X, classes) in sets.items()]
@@ -156,7 +168,7 @@ def normalized_cut_case(name, A):
 def normalized_cut(seed):
     files = public("graphs", "dolphins.mtx", "polbooks.gml", "football.gml", "add20.graph")
     graphs = {name: read_graph(path).adjacency for name, path, _ in files}
-    graphs |= {f"triangulation {n}": generated.triangulation(n, seed) for n in (300, 800)}
+    graphs |= {f"triangulation {n}": generated.triangulation(n, seed) for n in (300, 500, 800, 1500)}
     return by_size(normalized_cut_case(name, A) for name, A in graphs.items())
 
 
@@ -190,18 +202,34 @@ def fusion_case(name, X, classes):
 
 def kernel_learning(seed):
     heart = np.loadtxt(instances("s3vm")["heart.txt"][0])
-    cases = [dominance_case(f"clouds {n}", generated.clouds(n, seed)[0]) for n in (100, 600)]
+    cases = [dominance_case(f"clouds {n}", generated.clouds(n, seed)[0]) for n in (100, 400, 600, 1000)]
     cases += [dominance_case("heart", heart[:, :-1]), fusion_case("heart", heart[:, :-1], heart[:, -1])]
-    return by_size([*cases, fusion_case("clouds 100", *generated.clouds(100, seed))])
+    cases += [fusion_case(f"clouds {n}", *generated.clouds(n, seed)) for n in (100, 200, 400)]
+    return by_size(cases)
+
+
+def sdpa_case(name, content, reference=None):
+    size = max(len(content.cost), sum(map(abs, content.orders)))
+    return Case(name, size, partial(sdpa_model, content), partial(standard_form.Sdp, content), reference)
 
 
 def sdplib_case(name, path, facts):
-    content, size = parse_sdpa(path), max(int(facts["m"]), int(facts["n"]))
-    return Case(
-        name, size, partial(sdpa_model, content), partial(standard_form.Sdp, content), float(facts["value"])
-    )
+    return sdpa_case(name, parse_sdpa(path), float(facts["value"]))
 
 
-def sdplib(_):
-    """The files that have an optimal value."""
+def sdplib_files():
+    """Those that have an optimal value."""
     return by_size(sdplib_case(*file) for file in public("sdplib") if file[2]["value"])
+
+
+def sdplib(seed):
+    """The files, and generated problems like the larger members of its series `theta` and `gpp`."""
+    generators = {
+        "theta 200": (standard_form.theta, 200, 20),
+        "gpp 500": (standard_form.equipartition, 500, 5),
+    }
+    larger = [
+        sdpa_case(f"generated {name}", form(generated.random_graph(n, degree, seed).sign()).content)
+        for name, (form, n, degree) in generators.items()
+    ]
+    return by_size([*sdplib_files(), *larger])

@@ -18,11 +18,19 @@ def random_graph(n, degree, seed):
     return _graph(n, i, j, np.ones(len(i)))
 
 
-def torus(n, seed):
-    """A square mesh of about n nodes, with weights of +1 and -1."""
-    grid = np.arange(round(n**0.5) ** 2).reshape(round(n**0.5), -1)
-    i, j = np.tile(grid.ravel(), 2), np.append(np.roll(grid, 1, 0), np.roll(grid, 1, 1))
+def torus(n, seed, dimensions=2):
+    """A periodic mesh of about n nodes, with weights of +1 and -1."""
+    side = round(n ** (1 / dimensions))
+    grid = np.arange(side**dimensions).reshape([side] * dimensions)
+    i, j = np.tile(grid.ravel(), dimensions), np.ravel([np.roll(grid, 1, axis) for axis in range(dimensions)])
     return _graph(grid.size, i, j, np.random.default_rng([seed, n]).choice([-1.0, 1.0], len(i)))
+
+
+def lattice_qubo(n, seed):
+    """The couplings of a torus, and a cost from -2 to 2 for each variable."""
+    couplings = torus(n, seed)
+    costs = np.random.default_rng([seed, n, 1]).uniform(-2, 2, couplings.shape[0])
+    return (couplings + sparse.diags_array(costs)).tocsr()
 
 
 def triangulation(n, seed):

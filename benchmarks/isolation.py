@@ -62,12 +62,17 @@ def capped_at(seconds):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def timed_lines(command, folder, cap, clock_starts=None, environment=None):
-    """A context with the program's lines and their times, counted from the first that matches `clock_starts`."""
-    return closing(_timed_lines(command, folder, cap, clock_starts, os.environ | (environment or {})))
+def timed_lines(command, folder, cap, clock_starts=None, environment=None, reading=0.0):
+    """A context with the program's lines and their times, counted from the first that matches `clock_starts`.
+
+    That line may take `reading` seconds, and twice the cap, and two seconds more.
+    """
+    return closing(
+        _timed_lines(command, folder, cap, clock_starts, os.environ | (environment or {}), reading)
+    )
 
 
-def _timed_lines(command, folder, cap, clock_starts, environment):
+def _timed_lines(command, folder, cap, clock_starts, environment, reading):
     # On a terminal, C programs print each line at once.
     ours, theirs = pty.openpty()
     started, pending = time.perf_counter(), b""
@@ -76,8 +81,7 @@ def _timed_lines(command, folder, cap, clock_starts, environment):
     os.close(theirs)
     try:
         while True:
-            # Reading the input is off the clock, but must not take for ever.
-            left = started + (2 * cap + 2 if clock_starts else cap) - time.perf_counter()
+            left = started + (reading + 2 * cap + 2 if clock_starts else cap) - time.perf_counter()
             if left <= 0 or not select.select([ours], [], [], left)[0]:
                 raise Capped
             piece = b""

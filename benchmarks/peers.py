@@ -4,31 +4,27 @@ import math
 import re
 import shutil
 import statistics
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import libraries, standard_form
 from benchmarks.isolation import Capped, Failed, capped_at, isolated, timed_lines
+from benchmarks.timing import Time
 from relaxkit.formats.lines import number_lines
 
 ACCURACY = 1e-4
 TOLERANCES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
+ENTRIES_READ_IN_A_SECOND = 2e5
+"""A few times fewer than the slowest reader manages."""
 LARGE = 400
 """Below this order the peers are faster with BLAS on one thread. From it on, fewer settings are worth a try."""
-
-
-class Time(NamedTuple):
-    """Infinite if the accuracy was not reached at any setting, and a lower bound if capped."""
-
-    seconds: float
-    is_capped: bool = False
 
 
 def is_accurate(value, reference):
@@ -61,7 +57,9 @@ class Job:
 
     def lines_of(self, command, cap, clock_starts):
         threads = {"OPENBLAS_NUM_THREADS": "1"} if self.sdp.order < LARGE else {}
-        return timed_lines(command, self.folder, cap, None if self.from_launch else clock_starts, threads)
+        reading = len(self.sdp.content.values) / ENTRIES_READ_IN_A_SECOND
+        clock_starts = None if self.from_launch else clock_starts
+        return timed_lines(command, self.folder, cap, clock_starts, threads, reading)
 
     def is_met_by(self, value):
         return value is not None and is_accurate(self.sdp.value(value), self.reference)
@@ -95,8 +93,7 @@ def best_time(attempts, cap):
 
 
 class Peer:
-    is_program, is_specialist = True, False
-    """A specialist is not stopped when another peer is faster, since its own ratio is reported."""
+    is_program, forms_the_matrix = True, True
 
     def __init__(self, name, path=None):
         self.name, self.path = name, path
@@ -183,43 +180,47 @@ class Sdpa(Program):
 
 class Sdplr(Program):
     clock_starts, value_line, last_line = "major +minor", rf"^(?P<side>) *\d+ +\d+ +{NUMBER}", "DIMACS"
-    is_specialist, sign = True, -1
+    forms_the_matrix, sign = False, -1
 
     def arguments(self, job, _, tolerance):
         return [job.sdpa_file, job.written("sdplr.params", f"Feasibility tolerance : {tolerance:.1e}\n")]
 
 
 class Mixing(Peer):
-    """Its iterates are feasible and improve, so it is stopped at the first one that is accurate."""
+    """Its iterates are feasible and improve, so its time is that of the first one that is accurate."""
 
-    is_specialist = True
-
-    def __init__(self, name, path, ranks):
-        super().__init__(name, path)
-        self._ranks = ranks
+    forms_the_matrix = False
+    RANKS = "16", "8", "12", "24", "/1"
+    """The last is its default, the square root of twice the order."""
+    _ITERATE = re.compile(r"iter +(?P<number>\d+) time (?P<seconds>\S+)\s+fval (?P<value>\S+)")
 
     def takes(self, sdp):
         return sdp.has_unit_diagonal
 
     def attempts(self, job):
-        def attempt(rank, cap):
-            run = partial(self._seconds, job, rank, cap)
-            return repeated(run(), run)
+        return [partial(self._seconds, job, rank) for rank in self.RANKS]
 
-        return [partial(attempt, rank) for rank in self._ranks]
+    def _command(self, job, rank, iterations):
+        return [self.path, "-s", "maxcut", "-k", rank, "-e", "1e-7", "-t", iterations, job.graph_file]
 
     def _seconds(self, job, rank, cap):
         content = job.sdp.content
         edges_total = content.values[content.matrix == 0].sum()
-        command = [self.path, "-s", "maxcut", "-k", rank, "-e", "1e-7", "-t", "max", job.graph_file]
-        with job.lines_of(command, cap, "^iter") as lines:
-            for at, line in lines:
-                if line.startswith("start rounding"):
-                    break
-                found = re.match(r"iter +\d+ time (\S+)\s+fval (\S+)", line)
-                if found and job.is_met_by(2 * edges_total - float(found[2])):
-                    return at if job.from_launch else float(found[1])
-        return math.inf
+        with job.lines_of(self._command(job, rank, "max"), cap, "^iter") as lines:
+            iterates = ((at, found) for at, line in lines if (found := self._ITERATE.match(line)))
+            accurate = (pair for pair in iterates if job.is_met_by(2 * edges_total - float(pair[1]["value"])))
+            at, found = next(accurate, (math.inf, None))
+        if job.from_launch or not found:
+            return at
+        # Reading a line for each iteration takes time from it on a shared core, so it runs again unwatched.
+        unwatched = partial(self._own_clock, job, rank, found["number"])
+        return repeated(unwatched(), unwatched)
+
+    def _own_clock(self, job, rank, iterations):
+        with (job.folder / "mixing.log").open("w+") as log:
+            subprocess.run(self._command(job, rank, iterations), cwd=job.folder, stdout=log, stderr=log)
+            log.seek(0)
+            return float(self._ITERATE.findall(log.read())[-1][1])
 
 
 class Library(Peer):
@@ -248,9 +249,5 @@ def _library_seconds(job, solve, cap):
 
 def available(mixing=None, sdplr=None):
     programs = [Dsdp("DSDP", shutil.which("dsdp5")), Csdp("CSDP", shutil.which("csdp"))]
-    programs += [Sdpa("SDPA", shutil.which("sdpa")), Sdplr("SDPLR", sdplr)]
-    programs += [
-        Mixing("mixing", mixing, ["/1"]),
-        Mixing("mixing, best rank", mixing, ["16", "8", "12", "24"]),
-    ]
+    programs += [Sdpa("SDPA", shutil.which("sdpa")), Sdplr("SDPLR", sdplr), Mixing("mixing", mixing)]
     return [*(peer for peer in programs if peer.path), *map(Library, libraries.FORMULATIONS)]

@@ -4,25 +4,28 @@ import itertools
 import math
 import statistics
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
+from unittest import mock
 
+import numpy as np
 from numba.core.event import install_recorder
+from scipy.linalg import lapack
 
+from benchmarks import headline
+from benchmarks.headline import CAP_OVER_QUICKEST, COUNTED_FROM
 from benchmarks.isolation import Capped
 from benchmarks.page import Table
-from benchmarks.peers import ACCURACY, Csdp, Job, Mixing, Time, is_accurate
-from benchmarks.timing import figure
+from benchmarks.peers import ACCURACY, Csdp, Job, is_accurate
+from benchmarks.timing import Time
+from relaxkit.checker import definite
 
 LONGEST = 20.0
-SHORTEST_CAP, LONGEST_CAP = 0.15, 10.0
-CAP_OVER_OURS, CAP_OVER_BEST_PEER = 12, 2
-COUNTED_FROM = 100
+SHORTEST_CAP, LONGEST_CAP = 1.5 * COUNTED_FROM, 10.0
 STAGES = ("building", "lifting", "solving", "proving", "rounding")
 
 
@@ -58,11 +61,6 @@ class Ours(NamedTuple):
     seconds: float
     answer: Answer
 
-    @property
-    def to_bound(self):
-        """The seconds without the search for a point, which follows the proof."""
-        return self.seconds - self.answer.timings.get("rounding", 0.0)
-
     def split(self):
         """Each stage's share in %. What is outside the solve is building, and other stages count as solving."""
         timings = self.answer.timings
@@ -94,6 +92,21 @@ def time_ours(road, limit=LONGEST):
     return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
 
+def cholesky_seconds(case):
+    """The time of LAPACK's Cholesky factorisation alone, at the largest order at which our proof calls it."""
+    with mock.patch.object(definite, "lapack", wraps=lapack) as spy:
+        case.solve(LONGEST)
+    order = max((len(call.args[0]) for call in spy.dpotrf.call_args_list), default=1)
+    times = []
+    for _ in range(3):
+        matrix = np.full((order, order), 1 / order, order="F")
+        np.fill_diagonal(matrix, 1.0)
+        started = perf_counter()
+        lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
+        times.append(perf_counter() - started)
+    return min(times)
+
+
 def reference_of(case, job, peers):
     """The published value, or else ours proven to a tenth of the accuracy, or else CSDP's at 1e-8."""
     if case.reference is not None:
@@ -109,11 +122,6 @@ def reference_of(case, job, peers):
     return math.nan
 
 
-def is_reported(peer, job):
-    """Whether the table gives this peer a mean of its own."""
-    return peer.is_specialist and job.sdp.has_unit_diagonal and not job.from_launch
-
-
 class Field:
     """The peers of one family. If its problems are `alike`, a peer that was far too slow sits out larger ones."""
 
@@ -121,18 +129,15 @@ class Field:
         self.peers, self._alike, self._order, self._caps = peers, alike, list(peers), []
 
     def times(self, job, ours):
-        times, size, longest = {}, job.sdp.order, min(CAP_OVER_OURS * ours, LONGEST_CAP)
-        # Where the last winner tells nothing, short rounds come first, to find a peer that caps the others.
-        trials = [] if self._alike else [seconds for seconds in (0.3, 1.5) if 3 * seconds < longest]
+        """The time of each peer that takes the problem, or None if it sits out."""
+        times, size, longest = {}, job.sdp.order, min(CAP_OVER_QUICKEST * ours, LONGEST_CAP)
+        # Where the last winner tells nothing, a short round comes first, to find a peer that caps the others.
+        trials = [longest / CAP_OVER_QUICKEST**2] if not self._alike and longest > 2 else []
         for ceiling, peer in itertools.product([*trials, longest], self._order):
             finished = [time.seconds for time in times.values() if time and not time.is_capped]
-            beaten = (
-                math.inf if is_reported(peer, job) else CAP_OVER_BEST_PEER * min(finished, default=math.inf)
-            )
-            if self._alike and isinstance(peer, Mixing):
-                ceiling = LONGEST  # It is quick, and a cap would hide its true ratio.
-            cap, earlier = max(min(ceiling, beaten), SHORTEST_CAP), times.get(peer) or Time(0, True)
-            if peer.takes(job.sdp) and earlier.is_capped and earlier.seconds < cap / CAP_OVER_BEST_PEER:
+            cap = max(min(ceiling, CAP_OVER_QUICKEST * min(finished, default=math.inf)), SHORTEST_CAP)
+            earlier = times.get(peer) or Time(0, True)
+            if peer.takes(job.sdp) and earlier.is_capped and earlier.seconds < cap:
                 times[peer] = None if times and self._sits_out(peer, size, cap) else peer.time(job, cap)
         self._caps += [(peer, size, time.seconds) for peer, time in times.items() if time and time.is_capped]
         # The last winner runs first, since its time caps the others.
@@ -141,79 +146,51 @@ class Field:
 
     def _sits_out(self, peer, size, cap):
         """A peer that forms the matrix needs time that grows at least as its entries do."""
-        return (self._alike and not peer.is_specialist) and any(
+        return (self._alike and peer.forms_the_matrix) and any(
             capped is peer and order <= size and seconds * (size / order) ** 2 >= cap
             for capped, order, seconds in self._caps
         )
 
 
-def time_text(time, unit=1.0):
-    if time is None:
-        return "skipped"
-    return "fails" if time.seconds == math.inf else ">" * time.is_capped + figure(time.seconds / unit)
+def time_text(time):
+    return "skipped" if time is None else str(time)
 
 
 def mean_text(ratios):
     """The geometric mean of times that are already divided by ours."""
-    mean = statistics.geometric_mean(ratio.seconds for ratio in ratios)
-    return time_text(Time(mean, any(ratio.is_capped for ratio in ratios)))
-
-
-def summary(rival, ratios):
-    if not (reached := [ratio for ratio in ratios if ratio.seconds < math.inf]):
-        return f"{rival} fails on every row"
-    return f"{rival} {mean_text(reached)} (least {time_text(min(reached))}, {len(reached)} rows)"
+    return str(headline.mean(ratios))
 
 
 def race(name, cases, options, *, alike=True, from_launch=False):
     """`from_launch` times whole processes, and so leaves out the peers that are libraries."""
     cases = [case for case in cases if options.wants(case.name)]
-    peers = [peer for peer in options.peers if peer.is_program or not from_launch]
-    forms = [case.sdp() for case in cases]
-    field = Field([peer for peer in peers if any(map(peer.takes, forms))], alike)
+    field = Field([peer for peer in options.peers if peer.is_program or not from_launch], alike)
+    ours_columns = "Ours", "Solver", "Split, %", "Accuracy", "Dense Cholesky"
     names = [peer.name for peer in field.peers]
-    table = Table(
-        name,
-        "Problem",
-        "Size",
-        "Ours",
-        "Solver",
-        "Split, %",
-        "Accuracy",
-        *names,
-        "Best peer / ours",
-        "Without rounding",
-    )
-    ratios, missed = defaultdict(lambda: defaultdict(list)), []
-    for case, sdp in zip(cases, forms, strict=True):
-        roads = case.roads if from_launch else {"": case.solve} | case.roads
+    table = Table(name, "Problem", "Size", "Through", *ours_columns, *names, "Best peer / ours")
+    for case in cases:
+        roads = case.roads if from_launch else {"model": case.solve} | case.roads
         ours = {road: time_ours(run) for road, run in roads.items()}
         with tempfile.TemporaryDirectory() as folder:
-            job = Job(sdp, Path(folder), from_launch=from_launch)
-            job.reference = reference_of(case, job, peers)
+            job = Job(case.sdp(), Path(folder), from_launch=from_launch)
+            job.reference = reference_of(case, job, field.peers)
             if math.isnan(job.reference):
-                missed.append(f"{case.name} (no solver gave a reference)")
+                table.note(f"No solver gave a reference for {case.name}.")
                 continue
-            times = field.times(job, min(run.seconds for run in ours.values()))
+            times = field.times(job, next(iter(ours.values())).seconds)
         best = min(filter(None, times.values()))
+        peers_cells = [time_text(times[peer]) if peer in times else "" for peer in field.peers]
         for road, run in ours.items():
-            label, accuracy = f"{case.name}, {road}".removesuffix(", "), run.accuracy(job.reference)
-            cells = [time_text(times[peer]) if peer in times else "" for peer in field.peers]
-            own = [
-                "lost" if accuracy == "missed" else time_text(best, unit)
-                for unit in (run.seconds, run.to_bound)
-            ]
-            table.add(label, case.size, run.seconds, run.answer.solver, run.split(), accuracy, *cells, *own)
-            if accuracy == "missed":
-                missed.append(label)
-            elif case.size >= COUNTED_FROM:
-                rivals = {peer.name: times[peer] for peer in field.peers if is_reported(peer, job)}
-                for rival, time in ({"the best peer": best} | rivals).items():
-                    for measure, unit in (("ours", run.seconds), ("ours without rounding", run.to_bound)):
-                        ratios[measure][rival].append(Time(time.seconds / unit, time.is_capped))
-    for measure, by_rival in ratios.items():
-        means = "; ".join(summary(rival, own) for rival, own in by_rival.items())
-        table.note(f"Their time over {measure}, as a geometric mean from size {COUNTED_FROM} up: {means}.")
-    if missed:
-        table.note(f"Not in any mean, since we miss the accuracy: {'; '.join(missed)}.")
+            accuracy = run.accuracy(job.reference)
+            cholesky = cholesky_seconds(case) if road == "model" and run.seconds > best.seconds / 2 else ""
+            ratio = "lost" if accuracy == "missed" else Time(best.seconds / run.seconds, best.is_capped)
+            our_cells = run.seconds, run.answer.solver, run.split(), accuracy, cholesky
+            table.add(case.name, case.size, road, *our_cells, *peers_cells, ratio)
+    for road in dict.fromkeys(row["Through"] for row in table.rows):
+        problems = headline.problems_of(table.rows, road)
+        counted, smaller = ([one for one in problems if one.is_counted == wanted] for wanted in (True, False))
+        table.note(
+            f"Through the {road}, the best peer's time over ours is {headline.mean_text(counted)} on the "
+            f"{len(counted)} problems that count, and {headline.mean_text(smaller)} on {len(smaller)} smaller ones."
+        )
     return table

@@ -104,6 +104,20 @@ def normalized_cut(A):
     return _maximum((A - sparse.diags_array(d)) / s, [n, -2], cost, rows, -1.0)
 
 
+def theta(A):
+    """Lovász's number: maximise the sum of X subject to a trace of 1, and X[i, j] = 0 on each edge."""
+    n, edges = A.shape[0], sparse.triu(A, 1).tocoo()
+    rows = [(1, 0, np.arange(n), np.arange(n), 1.0), (2 + np.arange(edges.nnz), 0, edges.row, edges.col, 1.0)]
+    return _maximum(np.ones((n, n)), [n], np.eye(1, 1 + edges.nnz)[0], rows)
+
+
+def equipartition(A):
+    """Minimise <L, X> / 4 subject to a unit diagonal, and entries that sum to 0."""
+    n, at = A.shape[0], np.arange(A.shape[0])
+    rows = [(1, 0, *np.triu_indices(n), 1.0), (2 + at, 0, at, at, 1.0)]
+    return _maximum((A - sparse.diags_array(A.sum(axis=1))) / 4, [n], np.append(0, np.ones(n)), rows, -1.0)
+
+
 def fusion(kernels, y, C, trace):
     """The paper's matrix inequality. The last weight follows from the trace, since the peers have no equalities."""
     m, n = rk.Model(), len(y)

@@ -1,11 +1,29 @@
 """What the benchmarks share: the clock, and the folder of public instances."""
 
 import csv
+import math
 import os
 import statistics
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Time(NamedTuple):
+    """Infinite if the accuracy was not reached at any setting, and a lower bound if capped."""
+
+    seconds: float
+    is_capped: bool = False
+
+    def __str__(self):
+        return "fails" if self.seconds == math.inf else ">" * self.is_capped + f"{self.seconds:.3g}"
+
+    @staticmethod
+    def parse(text):
+        return (
+            Time(math.inf) if text == "fails" else Time(float(text.removeprefix(">")), text.startswith(">"))
+        )
 
 
 def measured(run, seconds=2.0):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import relaxkit as rk
-from benchmarks import generated, page, standard_form
+from benchmarks import generated, headline, page, standard_form
 from benchmarks.isolation import Capped, timed_lines
 from relaxkit.formats.sdpa import sdpa_model
 
@@ -50,7 +50,7 @@ def test_only_the_marked_table_is_rewritten(tmp_path):
     path.write_text("Prose\n<!-- table: a b -->\nold\n<!-- end -->\nMore\n<!-- table: a -->\n<!-- end -->\n")
     page.rewrite("a", r"| \1 |", path)
     expected = (
-        "Prose\n<!-- table: a b -->\nold\n<!-- end -->\nMore\n<!-- table: a -->\n\n| \\1 |\n\n<!-- end -->\n"
+        "Prose\n<!-- table: a b -->\nold\n<!-- end -->\nMore\n<!-- table: a -->\n| \\1 |\n<!-- end -->\n"
     )
     assert (path.read_text(), page.marked_names(path)) == (expected, ["a b", "a"])
     path.write_text(damaged := expected.replace("<!-- end -->\nMore", "More"))
@@ -66,3 +66,42 @@ def test_a_program_is_stopped_at_its_cap(tmp_path):
         assert next(lines) == (0, "read\r")
         with pytest.raises(Capped):
             next(lines)
+
+
+def test_stored_rows_come_back_and_replace_only_their_own_table(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("")
+    for name, cells, date in [("b", ("x, y", 1.23456), "1"), ("a", ("old", 2), "1"), ("a", ("new", ""), "2")]:
+        table = page.Table(name, "Problem", "Seconds")
+        table.add(*cells)
+        page.store(table, date, "code", path)
+    assert page.stored_rows("a", path) == [{"Problem": "new", "date": "2", "code": "code"}]
+    assert page.stored_rows("b", path) == [
+        {"Problem": "x, y", "Seconds": "1.235", "date": "1", "code": "code"}
+    ]
+
+
+def race_row(name, ours, csdp, mixing, cholesky="", through="model", accuracy="proven"):
+    cells = name, through, ours, accuracy, cholesky, csdp, mixing
+    columns = "Problem", "Through", "Ours", "Accuracy", "Dense Cholesky", "CSDP", "mixing"
+    return dict(zip(columns, cells, strict=True))
+
+
+def test_a_headline_counts_only_problems_on_which_the_best_peer_needs_a_tenth_of_a_second():
+    rows = [
+        race_row("a", "0.1", "5", "0.9"),
+        race_row("a", "7", "5", "0.9", through="estimator"),
+        race_row("b", "0.4", "fails", "0.4", cholesky="0.3"),
+        race_row("small", "0.1", "3", "0.01"),
+        race_row("wrong", "0.001", "1", "skipped", accuracy="missed"),
+    ]
+    text = headline.summary({"Family": rows, "Capped": [race_row("c", "0.1", ">0.5", "skipped")]})
+    assert "| Family | 2 | **3** | 1 (b) | 6 |" in text
+    assert "| Capped | 1 | **over 5** | over 5 (c) |  |" in text
+    assert all(part in text for part in ("Family 0.1 (1).", "Family, b, 1.3.", "accuracy: wrong."))
+
+
+def test_a_profile_gives_no_credit_for_a_stopped_run():
+    rows = [race_row("a", "2", "1", ">5"), race_row("b", "1", "3", "fails")]
+    profiles = headline.profiles(headline.problems_of(rows))
+    assert [list(profiles[name]) for name in ("relaxkit", "CSDP", "mixing")] == [[1, 2], [1, 3], [np.inf] * 2]
