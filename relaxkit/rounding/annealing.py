@@ -15,6 +15,9 @@ from relaxkit.rounding.walks import search
 _SMALL = 50
 """Up to this many continuous variables, the polish from several starts is quicker than a walk."""
 
+_FEW_HOLES = 2
+"""The polish itself tries both sides of so few holes. A fixed angle in a power flow makes one."""
+
 _KEPT_ENDS = 3
 """The best ends of the walks that go on to the polish."""
 
@@ -47,12 +50,11 @@ def _walked(current: Round, points: Floats) -> list[Floats]:
     )
     # One continuous variable cannot move along an equality, so there the walk is only for the jumps.
     is_stuck = landscape.is_equality.any() or landscape.program.cones.semidefinite or len(points[0]) <= _SMALL
+    has_many_jumps = (
+        landscape.movable & ~landscape.continuous
+    ).any() or landscape.has_hole.sum() > _FEW_HOLES
     is_late = incumbent.point is not None and settings.budget.is_overdue(GRACE)
-    if (
-        is_late
-        or (landscape.needs_polish and is_stuck and not landscape.has_jumps)
-        or landscape.tables is None
-    ):
+    if is_late or (landscape.needs_polish and is_stuck and not has_many_jumps) or landscape.tables is None:
         incumbent.offer(points[0])
         return []
     effort = effort_for(landscape)

@@ -21,10 +21,13 @@ from relaxkit.linalg.quadratics import Quadratics, add, stack
 MOST_UNKNOWNS = 8000
 """With more variables and equalities, even one factorisation that fills in could take minutes."""
 
-_MOST_FILL = 2_000_000
-"""Entries of a factor beyond which the problem is not sparse after all."""
+_MOST_FILL, _DENSE_SHARE, _SMALL_FACTOR = 2_000_000, 0.05, 100_000
+"""The problem is not sparse after all if a factor has more entries than the first number, or than this share of
+a dense one's and the third number."""
 
 _MOST_STEPS = 80
+_JAMMED_LENGTH, _MOST_JAMMED = 1e-3, 8
+"""After so many steps in a row that the boundary cuts to this share, the start is given up."""
 _TO_BOUNDARY, _CENTRING = 0.995, 0.1
 """The share of the way to the boundary that a step may go, and that of the mean of `s * z` which it aims at."""
 
@@ -33,6 +36,8 @@ _FIRST_SLACK, _FIRST_MU = 1e-1, 1e-2
 
 _FEASIBLE, _OPTIMAL = 1e-9, 1e-7
 _SHIFTS = (1e-9, 1e-4, 1e-2, 1.0, 1e2, 1e4)
+_SHIFT_PER_MISS = 1e-2
+"""The least shift. Without it the steps along a flat direction are long, and each misses the equalities anew."""
 _DEPENDENCE = 1e-11
 """On the diagonal of the equalities, so that dependent ones leave the system regular."""
 
@@ -60,6 +65,7 @@ def by_barrier(
     equal, unequal = slice(1, 1 + zero), slice(1 + zero, None)
     s = np.maximum(functions.at(np.append(1, x))[unequal], _FIRST_SLACK)
     y, z, mu = np.zeros(zero), _FIRST_MU / s, _FIRST_MU
+    jammed = 0
     for _ in range(_MOST_STEPS):
         w, weights = np.append(1, x), np.concatenate([[1], -y, -z])
         values, slopes = functions.at(w), functions.jacobian(w)[:, 1:]
@@ -67,9 +73,10 @@ def by_barrier(
         miss, error = np.abs(np.append(g, h - s)).max(), max(np.abs(gradient).max(), s @ z)
         if miss < _FEASIBLE and error < _OPTIMAL * (1 + abs(values[0])):
             return x
-        if must_stop() or not np.isfinite(miss + error):
+        if must_stop() or jammed >= _MOST_JAMMED or not np.isfinite(miss + error):
             return None
         curvature = _hessian(functions.scaled(weights), len(w)) + H.T @ sparse.diags_array(z / s) @ H
+        curvature += _SHIFT_PER_MISS * miss * sparse.eye_array(len(x))
         step = _newton_step(curvature, slopes[equal], np.append(((mu - z * h) / s) @ H - gradient, -g))
         if step is None:
             return None
@@ -79,6 +86,7 @@ def by_barrier(
             1 / max(1, (-change / value).max(initial=0) / _TO_BOUNDARY)
             for change, value in ((ds, s), (dz, z))
         )
+        jammed = jammed + 1 if primal < _JAMMED_LENGTH else 0
         x, s = x + primal * step[: len(x)], s + primal * ds
         y, z = y - dual * step[len(x) :], z + dual * dz
         mu = max(_CENTRING * s @ z, _CENTRING * _OPTIMAL) / max(len(s), 1)
@@ -106,7 +114,7 @@ def _newton_step(curvature: Sparse, jacobian: Sparse, target: Floats) -> Floats 
             factor = splu(sparse.block_array(blocks, format="csc"))
         except RuntimeError:
             continue
-        if factor.nnz > _MOST_FILL:
+        if factor.nnz > min(_MOST_FILL, max(_DENSE_SHARE * len(target) ** 2, _SMALL_FACTOR)):
             return None
         step: Floats = factor.solve(target)
         if step[:size] @ shifted @ step[:size] >= 0:

@@ -25,7 +25,7 @@ def diving(current: Round) -> None:
     z, free = current.mean.clip(landscape.lower, landscape.upper), landscape.movable.copy()
     while len(undecided := (free & ~landscape.continuous).nonzero()[0]) and not budget.exhausted():
         problem = Subproblem(landscape, z, free)
-        x = problem.optimised(budget)
+        x = problem.optimised(incumbent.allowance)
         z = z if x is None else problem.point(x)
         distance = np.abs(z - (whole := landscape.program.snapped(z)))[undecided]
         chosen = undecided[np.argsort(distance, kind="stable")[: 1 + len(undecided) // 3]]

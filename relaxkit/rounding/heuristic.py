@@ -76,7 +76,8 @@ def heuristics() -> list[Heuristic]:
 def round_moments(incumbent: Incumbent, lift: Lift, moments: Moments, given: Sequence[Floats] = ()) -> None:
     """Look for a better point than the incumbent's, until it meets the bound.
 
-    The effort depends on the model and not on the clock, so a seed gives the same point unless a limit cuts in.
+    The effort depends on the model and not on the clock, so a seed gives the same point, unless a limit cuts in
+    or the polish uses up its `Allowance`.
 
     Parameters
     ----------

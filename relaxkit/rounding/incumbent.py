@@ -12,6 +12,7 @@ from relaxkit.linalg.arrays import Floats
 from relaxkit.linalg.symmetric import Symmetric
 from relaxkit.reductions.chain import Reduced
 from relaxkit.reductions.lift import Lift
+from relaxkit.rounding.allowance import Allowance
 from relaxkit.rounding.landscape import Landscape
 from relaxkit.rounding.structure import Choice, choices
 from relaxkit.rounding.subproblem import Subproblem
@@ -61,7 +62,7 @@ class Incumbent:
         )
         self.bound, self.cost_unit = -math.inf, 1.0
         self._found: list[tuple[float, Floats | None]] = [(math.inf, None)]
-        self.memory = Memory()
+        self.memory, self.allowance = Memory(), Allowance(settings.budget)
         self.move_to(reduced)
 
     def move_to(self, reduced: Reduced) -> None:
@@ -155,7 +156,7 @@ class Incumbent:
             return cost
         with np.errstate(all="ignore"):
             problem = self.subproblem_at(self.landscape.placed(z))
-            return self.offer(problem.point(problem.repaired(problem.start, self.settings.budget)))
+            return self.offer(problem.point(problem.repaired(problem.start, self.allowance)))
 
     def subproblem_at(self, z: Floats) -> Subproblem:
         """The program in its continuous variables, with the others as in z."""

@@ -44,6 +44,13 @@ def polished(
     incumbent: Incumbent, z: Floats, cutoff: float = math.inf, is_close: bool = False
 ) -> tuple[float, Floats]:
     """Offer the local optimum near z, and return its cost and itself. The cost is infinite if it is of no use."""
+    if incumbent.point is not None and incumbent.allowance.left <= 0:
+        return math.inf, z
+    with incumbent.allowance.polishing(has_point=incumbent.point is not None):
+        return _polished(incumbent, z, cutoff, is_close)
+
+
+def _polished(incumbent: Incumbent, z: Floats, cutoff: float, is_close: bool) -> tuple[float, Floats]:
     memory, settings = incumbent.memory, incumbent.settings
     # Where the bound is close, only a precise optimum can show that the gap is closed.
     if not memory.has_coordinate_descent_failed and not is_close:
@@ -57,7 +64,7 @@ def polished(
     if cutoff < math.inf:
         cutoff -= min(_LEAST_GAIN, settings.tol / 10) * abs(cutoff)
     memory.polishes += 1
-    x = problem.optimised(settings.budget, cutoff, is_firm=is_close or memory.polishes % _FIRM_EVERY == 0)
+    x = problem.optimised(incumbent.allowance, cutoff, is_firm=is_close or memory.polishes % _FIRM_EVERY == 0)
     memory.evaluations += problem.evaluations
     return (math.inf, z) if x is None else (incumbent.offer(z := problem.point(x)), z)
 

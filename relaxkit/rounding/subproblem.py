@@ -17,12 +17,12 @@ import numpy as np
 from scipy import linalg
 
 from relaxkit.cones import Cones
-from relaxkit.control import Budget
 from relaxkit.linalg.arrays import Bools, Floats, Sparse, maxima
 from relaxkit.linalg.compensated import exactly_merged
 from relaxkit.linalg.penalty import ConePenalty
 from relaxkit.linalg.products import substituted
 from relaxkit.linalg.quadratics import Quadratics, stack
+from relaxkit.rounding.allowance import Allowance
 from relaxkit.rounding.barrier import MOST_UNKNOWNS, by_barrier
 from relaxkit.rounding.landscape import Landscape
 from relaxkit.rounding.newton import LEAST_DENOMINATOR, DenseForms, Newton
@@ -145,7 +145,7 @@ class Subproblem:
         w = np.append(1, x)
         return self.rows.at(w) if self._forms is None else self._forms.slopes(w)[2:] @ w
 
-    def optimised(self, budget: Budget, cutoff: float = np.inf, is_firm: bool = False) -> Floats | None:
+    def optimised(self, budget: Allowance, cutoff: float = np.inf, is_firm: bool = False) -> Floats | None:
         """By the method of multipliers. None once it is clear that the cost will not fall below `cutoff`,
         or that an earlier start has led to the same valley.
         """
@@ -182,7 +182,7 @@ class Subproblem:
                 last = violation
         return self.repaired(x, budget)
 
-    def _by_barrier(self, budget: Budget) -> Floats | None:
+    def _by_barrier(self, budget: Allowance) -> Floats | None:
         """For many sparse equalities, on which a method of gradients crawls."""
         cones, ratio = self.cones, self._ratio
         is_plain = not (
@@ -207,7 +207,7 @@ class Subproblem:
         valleys.append(x)
         return is_known
 
-    def _by_gradients(self, x: Floats, penalty: ConePenalty, budget: Budget) -> Floats:
+    def _by_gradients(self, x: Floats, penalty: ConePenalty, budget: Allowance) -> Floats:
         """The augmented Lagrangian's minimum by L-BFGS-B."""
         from scipy.optimize import Bounds, minimize
 
@@ -237,7 +237,7 @@ class Subproblem:
         }
         return np.asarray(minimize(lagrangian, x, callback=watch_the_clock, **how).x)
 
-    def repaired(self, x: Floats, budget: Budget) -> Floats:
+    def repaired(self, x: Floats, budget: Allowance) -> Floats:
         """Gauss-Newton steps of least length on to the violated constraints."""
         cones, held = self.cones, np.zeros(self.cones.size, dtype=bool)
         for _ in range(_MATRIX_REPAIRS if cones.semidefinite else _REPAIRS):
