@@ -48,11 +48,34 @@ def relative_gap(objective: float, bound: float) -> float:
     )
 
 
+@dataclass
+class Stopwatch:
+    """Adds up the seconds between each `start` and the `stop` after it."""
+
+    _total: float = 0.0
+    _started: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        started = self._started
+        return self._total + (0.0 if started is None else time.perf_counter() - started)
+
+    def start(self) -> None:
+        self._started = time.perf_counter()
+
+    def stop(self) -> None:
+        self._total, self._started = self.seconds, None
+
+
+COMPILING = Stopwatch()
+"""The time that this process has spent on compiling its loops."""
+
+
 class Budget:
-    """The clock and the Ctrl-C flag of one solve."""
+    """The clock and the Ctrl-C flag of one solve. Compiling does not count against its limit."""
 
     def __init__(self, time_limit: float | None = None) -> None:
-        self._started = time.perf_counter()
+        self._started, self._compiled_before = time.perf_counter(), COMPILING.seconds
         self._limit = math.inf if time_limit is None else time_limit
         self.interrupted = False
         self.timings: dict[str, float] = {}
@@ -62,9 +85,14 @@ class Budget:
         return time.perf_counter() - self._started
 
     @property
+    def used(self) -> float:
+        """The seconds that count against the limit."""
+        return self.elapsed - max(0.0, COMPILING.seconds - self._compiled_before)
+
+    @property
     def remaining(self) -> float:
         """Seconds left: never negative, and infinite without a limit."""
-        return max(0.0, self._limit - self.elapsed)
+        return max(0.0, self._limit - self.used)
 
     def exhausted(self) -> Status | None:
         """The reason to stop now, if there is one."""
@@ -75,18 +103,18 @@ class Budget:
     def is_overdue(self, grace: float) -> bool:
         """Whether the limit, or the first sight of Ctrl-C, lies more than `grace` seconds back."""
         if self.interrupted:
-            self._limit = min(self._limit, self.elapsed)
-        return self.elapsed > self._limit + grace
+            self._limit = min(self._limit, self.used)
+        return self.used > self._limit + grace
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Add the time spent inside to `timings[name]`, less that of any stage within."""
-        started, booked = self.elapsed, sum(self.timings.values())
+        """Add the time spent inside to `timings[name]`, less that of compiling and of any stage within."""
+        started, booked = self.used, sum(self.timings.values())
         try:
             yield
         finally:
             within = sum(self.timings.values()) - booked
-            self.timings[name] = self.timings.get(name, 0.0) + self.elapsed - started - within
+            self.timings[name] = self.timings.get(name, 0.0) + self.used - started - within
 
     @contextmanager
     def catching_interrupts(self) -> Iterator[None]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from relaxkit.conic.backend import ConicBackend
-from relaxkit.control import LIMITS, Status
+from relaxkit.control import LIMITS, Budget, Status
 from relaxkit.cuts.family import families
 from relaxkit.cuts.request import Cuts, CutsArgument
 from relaxkit.errors import ModelError, SolverError, TooLargeError
@@ -95,7 +94,7 @@ class Model(Formulation):
         -------
         Result
         """
-        started, recipe = time.perf_counter(), Recipe.plain(self.compile())
+        clock, recipe = Budget(), Recipe.plain(self.compile())
         is_our_choice, wants_tree = solver == "auto" and not options, (n_jobs, checkpoint) != (None, None)
         if is_our_choice and (wants_tree or not recipe.is_convex):
             solver = "branch" if wants_tree else exact_solver(recipe)
@@ -121,13 +120,13 @@ class Model(Formulation):
             solver, time_limit=time_limit, start=start, options=options, n_jobs=n_jobs, checkpoint=checkpoint
         )
         if is_our_choice and solver == "branch" and result.status in (Status.INACCURATE, Status.UNBOUNDED):
-            left = time_limit and max(time_limit - (time.perf_counter() - started), 0)
+            left = time_limit and max(time_limit - clock.used, 0)
             with suppress(SolverError):
                 second = solve("scip", time_limit=left, start=result.solution)
                 is_better = second.status not in (*LIMITS, Status.INACCURATE) or _width(second) < _width(
                     result
                 )
-                result = replace(second if is_better else result, seconds=time.perf_counter() - started)
+                result = replace(second if is_better else result, seconds=clock.elapsed)
         return result
 
     def to_pyomo(self) -> Any:

@@ -32,8 +32,9 @@ _RANGE = 1e290
 """Diagonal entries must lie between its inverse and it, so that scaling neither underflows nor overflows."""
 _LARGEST_ROW = 1e30
 """A limit on the scaled rows' sizes. It keeps out NaN and infinity, and limits what multiplies an underflow."""
-_DENSE_UP_TO, _DENSE_SHARE = 500, 1 / 25
-"""Up to this order, or above this share of nonzero entries, a dense factorisation is the quicker."""
+_DENSE_UP_TO, _DENSE_SHARE = 1200, 1 / 25
+"""Above this share of nonzero entries a dense factorisation is the quicker. Up to this order it takes about 20 ms,
+while the sparse one takes seconds to compile on first use."""
 _DEAR_CORE = 3000
 """A core above this order takes longer to factorise than a short search for a negative direction."""
 _HUGE = 500_000

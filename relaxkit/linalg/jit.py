@@ -57,6 +57,7 @@ class Kernel:
         import numba
 
         import_module(f"{__package__}.lanes_compiled")
+        import_module(f"{__package__}.compiler_watch").watch(self._function)
         options = {
             "nogil": True,
             "error_model": "numpy",

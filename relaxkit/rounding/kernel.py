@@ -19,10 +19,10 @@ from relaxkit.linalg.jit import Kernel
 from relaxkit.rounding import moves
 from relaxkit.rounding.moves import HIGH, HUGE, LARGEST, LOW, TINY, Tables, Walker
 
-_EXPONENTIAL = -np.log((np.arange(1024) + 0.5) / 1024)
+EXPONENTIAL = -np.log((np.arange(1024) + 0.5) / 1024)
 """Quantiles of the exponential distribution, since a look-up is quicker than a logarithm."""
 
-_CHEAP_COPY = 512
+CHEAP_COPY = 512
 """Up to this width the best point is noted after each move, and not only after each pass."""
 
 _SMALL, _SETTLED_IF_SMALL, _SETTLED_IF_LARGE = 200, 1e-13, 1e-9
@@ -55,7 +55,7 @@ def _walk(
         w.violated[0] += int(moves.violation(t, w, row, values[row]) > 0)
     _sweep(t, w, sweep_order)
     typical = _set_penalties(t, w, movable)
-    often, is_plain = len(z) <= _CHEAP_COPY or len(values) > 2, len(t.slot_row) + len(t.weights) == 0
+    often, is_plain = len(z) <= CHEAP_COPY or len(values) > 2, len(t.slot_row) + len(t.weights) == 0
     settled = _SETTLED_IF_SMALL if len(z) <= _SMALL else _SETTLED_IF_LARGE
     for number in range(len(temperatures) + descents):
         temperature = typical * temperatures[number] if number < len(temperatures) else 0.0
@@ -63,7 +63,7 @@ def _walk(
         stretch = _OVER_RELAXATION if is_long and number % _PLAIN_EVERY else 1.0
         gained = 0.0
         for j in movable:
-            start, limit = z[j], temperature * _EXPONENTIAL[int(moves.uniform(w) * len(_EXPONENTIAL))]
+            start, limit = z[j], temperature * EXPONENTIAL[int(moves.uniform(w) * len(EXPONENTIAL))]
             if is_plain and t.two_valued[j]:
                 # Most steps of most searches end here, so it is worth not going through `trial`.
                 to = t.domain[j, LOW] + t.domain[j, HIGH] - start

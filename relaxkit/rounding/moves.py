@@ -17,6 +17,9 @@ TINY, HUGE = 1e-300, 1e300
 LARGEST = 1e100
 """A number beyond this has diverged. Its square is still finite."""
 
+RANDOM_FACTOR, RANDOM_TERM, RANDOM_RANGE = 1103515245, 12345, 2**31
+"""The C standard's linear congruential generator."""
+
 LOW, HIGH, HOLE_LOW, HOLE_HIGH, STEP = range(5)
 """The columns of `Tables.domain`."""
 
@@ -71,9 +74,9 @@ class Walker(NamedTuple):
 
 
 def uniform(w: Walker) -> Any:
-    """The next number in [0, 1) of the C standard's linear congruential generator."""
-    w.random[0] = (w.random[0] * 1103515245 + 12345) & 0x7FFFFFFF
-    return w.random[0] / 0x80000000
+    """The next random number in [0, 1)."""
+    w.random[0] = (w.random[0] * RANDOM_FACTOR + RANDOM_TERM) & (RANDOM_RANGE - 1)
+    return w.random[0] / RANDOM_RANGE
 
 
 def slope(t: Tables, w: Walker, j: int, row: int, plain: float) -> float:

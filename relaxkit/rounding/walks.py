@@ -15,9 +15,10 @@ from relaxkit.linalg.threads import side_by_side
 from relaxkit.rounding.candidates import Candidates
 from relaxkit.rounding.coordinate_descent import descend
 from relaxkit.rounding.effort import Effort, descents_for, interpreted_steps
+from relaxkit.rounding.flips import flips, walk_by_flips
 from relaxkit.rounding.kernel import walk
 from relaxkit.rounding.landscape import Landscape
-from relaxkit.rounding.moves import Walker
+from relaxkit.rounding.moves import RANDOM_RANGE, Walker
 
 End = tuple[float, Floats]
 _NO_SWEEP: Ints = np.zeros(0, dtype=np.int64)
@@ -136,11 +137,18 @@ def _ends(landscape: Landscape, runs: list[_Run], rng: np.random.Generator) -> l
         if len(movable) <= _TOY
         else math.inf
     )
-    kernel, seeds = walk.for_work(work), rng.integers(2**31, size=len(runs))
+    tables, seeds = landscape.tables, rng.integers(RANDOM_RANGE, size=len(runs))
+    assert tables is not None
+    only_flips = not (landscape.is_constrained or len(tables.weights)) and tables.two_valued[movable].all()
+    kernel = (flips if only_flips else walk).for_work(work)
     walkers = [_walker(landscape, run.start, seed) for run, seed in zip(runs, seeds, strict=True)]
 
     def walk_one(number: int) -> None:
-        kernel(landscape.tables, walkers[number], movable, *runs[number][1:], descents)
+        run, walker = runs[number], walkers[number]
+        if only_flips:
+            walk_by_flips(kernel, tables, walker, movable, run.temperatures, descents)
+        else:
+            kernel(tables, walker, movable, run.sweep_order, run.temperatures, descents)
 
     with np.errstate(all="ignore"):
         side_by_side(walk_one, range(len(runs)), _is_long(landscape, runs[0]))

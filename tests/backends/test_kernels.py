@@ -65,3 +65,25 @@ def test_a_toy_does_not_load_numba():
         "print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def test_compiling_is_announced_once_and_is_not_charged_to_a_limit(tmp_path):
+    script = tmp_path / "kernel.py"
+    script.write_text(
+        "import numba\n"
+        "from relaxkit.control import Budget\n"
+        "from relaxkit.conic import Kernel\n"
+        "def loop(x):\n    return 2 * x\n"
+        "run, budget = Kernel(loop).for_work(1e9), Budget(60)\n"
+        "numba.njit(lambda x: x)(1.0)\n"
+        "is_charged_for_others = budget.elapsed - budget.used < 1e-3\n"
+        "run(1.0), run(1)\n"
+        "print(is_charged_for_others, budget.remaining > 60 - budget.elapsed + 1e-3)\n"
+    )
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert (first.stdout.split(), first.stderr.count("is compiling")) == (["True", "True"], 1)
+    assert (second.stdout.split(), second.stderr) == (["True", "False"], "")

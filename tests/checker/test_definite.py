@@ -35,6 +35,12 @@ def pattern(kind, order, rng):
 KINDS = ["random", "mesh", "hubs", "cliques"]
 
 
+@pytest.fixture(autouse=True)
+def sparse_from_500(monkeypatch):
+    """Smaller matrices than usual then take the sparse route."""
+    monkeypatch.setattr("relaxkit.checker.definite._DENSE_UP_TO", 500)
+
+
 @pytest.fixture
 def too_much_fill(monkeypatch):
     def refuse(*_):

@@ -1,0 +1,48 @@
+"""Announces that Numba is compiling one of our loops, and keeps that time off every solve's limit.
+
+Numba sends its event only when a loop is not in its cache, and holds a lock meanwhile.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+from numba.core import event
+
+from relaxkit.control import COMPILING
+
+_NOTICE = (
+    "relaxkit is compiling its inner loops, which takes a few seconds and does not count against a time limit. "
+    "They are kept for later runs."
+)
+
+
+class _Watch(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.loops: set[CodeType] = set()
+        self._has_announced = False
+
+    def _is_ours(self, compilation: Any) -> bool:
+        return compilation.data["dispatcher"].py_func.__code__ in self.loops
+
+    def on_start(self, compilation: Any) -> None:
+        if self._is_ours(compilation):
+            if not self._has_announced:
+                self._has_announced = True
+                logging.getLogger("relaxkit").warning(_NOTICE)
+            COMPILING.start()
+
+    def on_end(self, compilation: Any) -> None:
+        if self._is_ours(compilation):
+            COMPILING.stop()
+
+
+_WATCH = _Watch()
+event.register("numba:compile", _WATCH)
+
+
+def watch(loop: Callable[..., Any]) -> None:
+    _WATCH.loops.add(loop.__code__)
