@@ -26,7 +26,7 @@ from relaxkit.checker.frame import Coordinates, Frame, Rounded
 from relaxkit.checker.intervals import over_denominator
 from relaxkit.checker.rules import Assumed, Rule, stacked
 from relaxkit.cones import Cones
-from relaxkit.linalg.arrays import EPS, Floats, Ints, totals
+from relaxkit.linalg.arrays import EPS, Floats, Ints, marked, totals
 from relaxkit.linalg.quadratics import Quadratics, stack
 from relaxkit.linalg.symmetric import Symmetric, matrix_of
 
@@ -90,17 +90,24 @@ class Terms:
         ) * _row_sums(sizes, np.ones(1), self.order)
 
     def roundings(self, functions: Quadratics) -> Floats:
+        """For each row of the functions' matrix, its relative error."""
+        return self.assembly_roundings(functions) + self.factor_roundings * bool(len(functions.factors))
+
+    @property
+    def factor_roundings(self) -> float:
+        """The relative error of the sums that made a term's two factors. A function without factors has none."""
+        return EPS * 2 * len(self.coordinates.scale)
+
+    def assembly_roundings(self, functions: Quadratics) -> Floats:
         """For each row of the functions' matrix, the relative error of assembling it.
 
-        That is a rounding for each term that may share an entry, and those of the sums within and over factors.
+        That is a rounding for each term that may share an entry, and those of the sums over factors.
         """
         extra, order = len(functions.factors), self.order
         span = order + extra
         left, right = (end % span if extra else end for end in (functions.left, functions.right))
         uses = np.bincount(left, minlength=span) + np.bincount(right, minlength=span)
-        in_factors = (
-            600 + 2 * len(self.coordinates.scale) + 4 * extra + 2 * uses[order:].sum() if extra else 0
-        )
+        in_factors = 600 + 4 * extra + 2 * uses[order:].sum() if extra else 0
         return np.asarray(EPS * (self.coordinates.roundings + uses[:order] + in_factors))
 
 
@@ -142,7 +149,7 @@ class Lagrangian:
     @cached_property
     def sizes(self) -> tuple[Quadratics, Quadratics, Floats]:
         """The sizes of `on_scalars` and of `rows`, and the relative errors of assembling the latter."""
-        return *self.coordinates.split(self.functions.majorant()), self.terms.roundings(self.rows)
+        return *self.coordinates.split(self.functions.majorant()), self.terms.assembly_roundings(self.rows)
 
     @cached_property
     def forms(self) -> tuple[Floats, Floats]:
@@ -205,6 +212,11 @@ class Lagrangian:
             matrix += matrix_of(charges.where(~on_diagonal), order)
         _, sizes, roundings = self.sizes
         error = self.terms.cost_errors[1] + roundings * _row_sums(sizes, values, order)
+        if len(rows.factors):
+            has_factors = marked(rows.row[rows.factored], rows.count)
+            error += self.terms.factor_roundings * _row_sums(
+                sizes.where(has_factors[sizes.row]), values, order
+            )
         if radius.any():
             error += 2 * _row_sums(sizes, radius, order)
         multipliers = Multipliers(
