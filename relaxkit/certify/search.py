@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relaxkit.certify.denominator import stated_floor
 from relaxkit.certify.multipliers import is_unbalanced, made_exact, rebalanced
 from relaxkit.certify.shift import EIGENVALUES_UP_TO, best_floor, with_equalities
 from relaxkit.checker.definite import Prover
@@ -23,6 +24,9 @@ _LOOSE = 1e3
 
 _LEAST_ALLOWANCE = 1e-9
 """As a share of the value. Rounding errors alone cost about this."""
+
+_FLOOR_SHARE = 0.9
+"""The part of a ratio's numerator that an anchor turns into its floor. The rest keeps S away from singular."""
 
 _GRACE = 1.0
 """The seconds that the search may go on after a limit or Ctrl-C."""
@@ -94,7 +98,9 @@ def prove_bound(
         value = float(multipliers[0])
         allowance = max(value - target, _LEAST_ALLOWANCE * abs(value), 1e-300)
         # The anchor may use up the allowance, unless a shift of the bounded coordinates needs its part.
-        portion = 0.4 if not views[0].coordinates[1:].all() or len(problem.cost) else 0.9
+        needs_shift = not views[0].coordinates[1:].all() or len(problem.cost)
+        pays_for_shift = lifted.is_ratio and anchor[problem.cones.zero : problem.cones.linear].any()
+        portion = 0.4 if needs_shift and not pays_for_shift else 0.9
         affordable = portion * allowance / max(abs(value - anchor[0]), abs(value), allowance)
         for view in views:
             is_boxed = not (view.scalars.any() or view.coordinates.any() or lifted.is_ratio)
@@ -129,7 +135,11 @@ def _views(lifted: Lifted) -> list[_Open]:
 
 
 def _central(lifted: Lifted, multipliers: Floats) -> Floats:
-    """Multiples of the identity, as large as the multipliers of the matrix inequalities, and 0 for other rows."""
+    """Multiples of the identity, as large as the multipliers of the matrix inequalities, and 0 for other rows.
+
+    In a ratio, a row that states a floor under the numerator turns most of the numerator into a constant, which can pay
+    for a shift however small the denominator is.
+    """
     cones, rows = lifted.problem.cones, lifted.problem.block_rows
     anchor = cones.identity()
     anchor[: cones.linear] = 0
@@ -138,6 +148,8 @@ def _central(lifted: Lifted, multipliers: Floats) -> Floats:
         # Row 0 takes up what the constants of those rows cost, so that the anchor's value is its true one.
         constants = rows.where((rows.left == 0) & (rows.right == 0) & (rows.row > 0))
         anchor[0] = multipliers[0] + constants.weight @ (multipliers - anchor)[constants.row]
+    if lifted.is_ratio and (floor := stated_floor(lifted.problem)) is not None:
+        anchor[1:] += _FLOOR_SHARE * floor[1:]
     return anchor
 
 

@@ -49,6 +49,7 @@ def best_floor(slack: Slack, is_open: Bools, goal: float, prover: Prover) -> Flo
     """
     matrix, error, row_sums = slack.matrix, slack.error, slack.row_sums
     coordinates, order = slack.lagrangian.coordinates, matrix.order
+    is_ratio = coordinates.facts.program.denominator is not None
     squares = np.where(is_open, 0, coordinates.squares)
     floors = [floor for floor in [slack.floor(None, prover)] if floor]
     if order == 1 or not row_sums.any() or goal == -math.inf:
@@ -56,10 +57,11 @@ def best_floor(slack: Slack, is_open: Bools, goal: float, prover: Prover) -> Flo
     # A guess at the factorisation's errors. They grow with its dense part, and too small a guess costs a second try.
     dense = order if matrix.is_dense else min(order, 1000)
     shift = (8 + min(dense, 2000) / 30) * (dense + 8) * EPS * row_sums + 2 * error
-    is_empty, is_alone = row_sums == 0, coordinates.orders[0] == 1
+    is_empty = row_sums == 0
+    is_alone = coordinates.orders[0] == 1 or (is_ratio and row_sums[0] == matrix.diagonal()[0] > 0)
     is_shifted = ~is_open & ~is_empty
     if is_alone:
-        # The constant has a block to itself, so all of its entry counts.
+        # The constant has a block to itself, or shares no entry with the rest, so all of its entry counts.
         shift[0], is_shifted[0] = matrix.diagonal()[0] - shift[0], False
     shift[is_empty] = -1.0
 
@@ -84,6 +86,8 @@ def best_floor(slack: Slack, is_open: Bools, goal: float, prover: Prover) -> Flo
         )
         spare = (slack.value - goal) * denominator + slack.on_scalars - 2 * float(error @ squares)
         spare += matrix.diagonal()[0] if is_alone else 0
+        if is_ratio and is_alone and spare < 0 < matrix.diagonal()[0]:
+            return floors[0]  # What the constant holds does not even pay for the errors that are known.
         trace = float(squares[is_shifted].sum()) or 1.0
         if (1 - _SPENT) * spare < (rounding := tried(-_SPENT * spare / trace)) < spare:
             tried(-(_SPENT * spare - 1.1 * rounding) / trace)

@@ -12,6 +12,10 @@ import relaxkit as rk
 from relaxkit.linalg.arrays import EPS, Ints, Sparse, totals
 from relaxkit.models.inputs import adjacency, by_row, partial_labels
 
+_PROOF_ERROR, _ENOUGH_TO_PROVE = 1e-13, 2e-9
+"""As shares of the volume: a proof's rounding errors, and the weight of a cut that loses less than the default
+tolerance to them. A higher floor would only make the relaxation slower to solve."""
+
 
 def max_cut(A: Any) -> rk.Model:
     """Maximise the weight of the edges between two sides: y'Ly / 4 over spins y, with L the Laplacian.
@@ -41,7 +45,8 @@ def normalized_cut(
         The least share of the volume that each side must have.
     cap : bool
         Whether to state that each side holds at least the smallest degree. That is true of every cut, and
-        without it the relaxation has no minimiser and equals the spectral bound.
+        without it the relaxation has no minimiser and equals the spectral bound. Where the weights span many orders of
+        magnitude, it also states that a cut has some least weight, without which rounding errors swamp the proof.
     """
     A, labels = adjacency(A), by_row(A, labels, 0, "labels")
     edges = A.tocoo()
@@ -67,8 +72,29 @@ def normalized_cut(
     imbalance = (d @ y) ** 2
     if cap or min_share:
         m.add(imbalance <= (s - 2 * least) ** 2, name="balance")
-    m.minimize(s * (edges.data @ (y[edges.row] - y[edges.col]) ** 2) / (s**2 - imbalance))
+    crossing = edges.data @ (y[edges.row] - y[edges.col]) ** 2
+    if cap and not known.any() and (lightest := _cut_floor(A, least)):
+        m.add(crossing >= 4 * lightest, name="crossing")
+    m.minimize(s * crossing / (s**2 - imbalance))
     return m
+
+
+def _cut_floor(A: Sparse, least: float) -> float:
+    """A weight that every cut reaches, or 0 where that would not help the proof.
+
+    A cut crosses an edge of the heaviest spanning tree. So with c for the lightest of those, it costs at least 4c / s,
+    and a relaxed cut with the `least` volume weighs about `least` times that.
+    """
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    d = A.sum(axis=1)
+    enough, per_weight = _ENOUGH_TO_PROVE * d.sum(), 4 * least / d.sum()
+    if per_weight * A.data.min() > enough:
+        return 0.0
+    tree = minimum_spanning_tree(-sparse.triu(A, 1))
+    lightest = -tree.data.max() if tree.nnz == np.count_nonzero(d) - 1 else 0.0
+    is_of_use = lightest > _PROOF_ERROR * d.sum() and per_weight * lightest <= enough
+    return float(min(lightest, enough)) if is_of_use else 0.0
 
 
 def partition_cost(A: Sparse, parts: Ints) -> float:

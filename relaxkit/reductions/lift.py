@@ -269,11 +269,10 @@ class Lift:
     @cached_property
     def is_boxed(self) -> bool:
         """Whether the box bounds all of the relaxation's variables."""
-        coordinates, facts = self.coordinates, self.reduced.facts
-        has_floor = facts.program.denominator is None or facts.least_denominator > 0
+        coordinates = self.coordinates
         scalars = slice(self.order, self.order + len(coordinates.scalars))
         extents = coordinates.squares, (coordinates.upper - coordinates.lower)[scalars]
-        return has_floor and all((extent < LOOSE**4).all() for extent in extents)
+        return all((extent < LOOSE**4).all() for extent in extents)
 
     @cached_property
     def term_by_term(self) -> Facts:

@@ -10,6 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from relaxkit.certify.anchor import tilted
+from relaxkit.certify.denominator import has_numerator_floor
 from relaxkit.certify.faces import dual_face
 from relaxkit.certify.rays import infeasibility, is_descent_ray
 from relaxkit.certify.search import prove_bound
@@ -84,8 +85,10 @@ def follow(plan: Plan, task: Task, settings: Settings, start: Solution | None) -
         if is_settled or (settings.rough and solution.status is Status.SOLVED):
             return Outcome(Status.SOLVED, proof.facts, solution, name)
     assert kept is not None, "a backend must yield a solution"
+    # A first-order method that ends on a solved ratio has converged, and what is missing are the proof's own digits.
+    is_final = solution.status is Status.SOLVED and plan.backend.warm_starts and task.lifted.is_ratio
     solution = kept[0]
-    has_failed = solution.status is not Status.SOLVED or not proof.has_any
+    has_failed = not is_final and (solution.status is not Status.SOLVED or not proof.has_any)
     if settings.has_rival and has_failed and not settings.budget.exhausted():
         return Outcome(Status.INACCURATE, proof.facts, solution, name)
     if proof.settles(*kept, persist=True):
@@ -96,7 +99,7 @@ def follow(plan: Plan, task: Task, settings: Settings, start: Solution | None) -
     has_converged = solution.value is not None and (
         solution.status is Status.SOLVED or not plan.backend.warm_starts
     )
-    return Outcome(status, proof.facts, solution, name, has_converged and not proof.has_any)
+    return Outcome(status, proof.facts, solution, name, is_final or (has_converged and not proof.has_any))
 
 
 class _Proof:
@@ -105,8 +108,13 @@ class _Proof:
     def __init__(self, plan: Plan, task: Task, settings: Settings) -> None:
         self._plan, self._task, self._settings = plan, task, settings
         self._anchor: Floats | None = None
-        self._prices = [] if task.lift.is_boxed or settings.rough else list(_ANCHOR_PRICES)
         self.facts, self.has_any = task.lift.reduced.facts, False
+        has_floor = (
+            not task.lifted.is_ratio
+            or self.facts.least_denominator > 0
+            or has_numerator_floor(self.facts.program)
+        )
+        self._prices = [] if (task.lift.is_boxed and has_floor) or settings.rough else list(_ANCHOR_PRICES)
 
     def of_ray(self, ray: Solution) -> Facts | None:
         """The facts that go with a claim of infeasibility or unboundedness, or None if the ray does not bear it out."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from relaxkit.certify.denominator import stated_floor
+from relaxkit.certify.denominator import has_numerator_floor, stated_floor
 from relaxkit.certify.search import prove_bound
 from relaxkit.certify.tightening import tightened
 from relaxkit.checker.definite import Prover
@@ -162,11 +162,15 @@ class Workspace:
             plain = Recipe.plain(self.recipe.program)
             lift = plain.lift_of(replace(reduced, facts=inner), focus)
             lifted = lift.apply()
+            is_needed = True
             if (multipliers := stated_floor(lifted.problem)) is not None:
-                proven = prove_bound(
-                    lifted, multipliers, (1 - _FLOOR_TOL) * multipliers[0], budget, self.prover
+                # A floor under the numerator stands in for a stated one that is too small to prove.
+                target, is_needed = (
+                    (1 - _FLOOR_TOL) * multipliers[0],
+                    not has_numerator_floor(reduced.program),
                 )
-            if not proven.bound > 0:
+                proven = prove_bound(lifted, multipliers, target, budget, self.prover, persist=is_needed)
+            if is_needed and not proven.bound > 0:
                 proven = self._solved(
                     plain, lift, lifted, None, Settings(_FLOOR_TOL, budget=budget), None
                 ).facts
