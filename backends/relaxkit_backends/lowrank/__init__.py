@@ -5,8 +5,8 @@
 The problem in V is not convex. A stationary V solves the semidefinite problem if its slack matrix
 S = C - sum_i y_i A_i is semidefinite, and a negative eigenvector of S is a column to add to V.
 
-Three methods share this form. The first that suits the problem runs, and the next takes over if it stalls:
-`mixing`, `newton` and `multipliers`.
+Four methods share this form. The first that suits the problem runs, and the next takes over if it stalls:
+`fiedler`, `mixing`, `newton` and `multipliers`.
 
 References
 ----------
@@ -22,6 +22,7 @@ from dataclasses import replace
 from relaxkit.conic import ConicBackend, ConicProblem, Estimate, Settings, Size, Solution, SolverError, Status
 from relaxkit_backends._starts import fitting_start
 from relaxkit_backends.lowrank.estimate import estimate, fallback_estimate
+from relaxkit_backends.lowrank.fiedler import fiedler_iteration
 from relaxkit_backends.lowrank.mixing import mixing_method
 from relaxkit_backends.lowrank.multipliers import method_of_multipliers
 from relaxkit_backends.lowrank.newton import newton_rounds
@@ -64,7 +65,11 @@ class LowRank(ConicBackend):
     def _solutions(
         self, structure: Structure, settings: Settings, start: Solution | None
     ) -> Iterator[Solution]:
-        if structure.suits_mixing:
+        if structure.suits_fiedler:
+            stalled = yield from fiedler_iteration(structure, settings)
+            if stalled is None:
+                return
+        elif structure.suits_mixing:
             stalled = yield from mixing_method(structure, settings, start)
             if stalled is None:
                 return

@@ -21,7 +21,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.linalg.blas import dtrsv
 
-from relaxkit.conic import Floats, Sparse, factor_entries, row_dots, totals
+from relaxkit.conic import Floats, Sparse, Symmetric, factor_entries, row_dots, totals
 from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
 from relaxkit_backends.lowrank.slack import Slack
 
@@ -54,7 +54,7 @@ _LARGEST_SPARSE, _UNCHECKED_ORDER = 200_000, 1000
 """The largest order that is factorised, and that up to which it is cheaper to try than to count the fill first."""
 _MOST_FILL = 1.5
 """The entries of both factors, for each of the cost and each doubling of the order. A planar mesh stays below it."""
-_DOMINANCE = 1.0001
+_EXCESS = 1e-4
 """A Laplacian is singular, and this excess on its diagonal spares its small eigenvalues."""
 
 # Diagonal.
@@ -147,22 +147,8 @@ class Preconditioners:
 
     @cached_property
     def _sparse(self) -> Inverse | None:
-        """A factorisation of the cost, made diagonally dominant; None if it would fill in."""
-        cost = self._function.structure.cost
-        if cost.is_dense or len(self._function.problem.cost) or not 0 < cost.order < _LARGEST_SPARSE:
-            return None
-        links = cost.base - sparse.diags_array(cost.base.diagonal())
-        sizes = abs(links).sum(axis=1)
-        dominant = links + sparse.diags_array(
-            _DOMINANCE * sizes + _TINY * sizes.max(initial=0) + (sizes == 0)
-        )
-        most = _MOST_FILL * dominant.nnz * math.log2(cost.order + 1)
-        if cost.order > _UNCHECKED_ORDER and 2 * factor_entries(dominant) > most:
-            return None
-        from scipy.sparse.linalg import splu
-
-        factors = splu(dominant.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-        return factors.solve if factors.nnz <= most else None
+        has_scalars = len(self._function.problem.cost) > 0
+        return None if has_scalars else factorised(self._function.structure.cost, _EXCESS, _TINY)
 
     @cached_property
     def _cost_norms(self) -> Floats:
@@ -180,6 +166,25 @@ class Preconditioners:
         sizes = self._cost_norms + on_u[:order]
         inverse = 1 / (sizes + _MEDIAN_FLOOR * np.median(np.append(sizes, 0)) + _TINY)[:, None]
         return lambda direction: direction * inverse
+
+
+def factorised(cost: Symmetric, excess: float, floor: float) -> Inverse | None:
+    """The inverse of a sparse cost, made diagonally dominant; None if its factors would fill in.
+
+    Each diagonal entry exceeds the rest of its row by the share `excess`, and by the share `floor` of the largest.
+    """
+    if cost.is_dense or not 0 < cost.order < _LARGEST_SPARSE:
+        return None
+    links = cost.base - sparse.diags_array(cost.base.diagonal())
+    sizes = abs(links).sum(axis=1)
+    dominant = links + sparse.diags_array((1 + excess) * sizes + floor * sizes.max(initial=0) + (sizes == 0))
+    most = _MOST_FILL * dominant.nnz * math.log2(cost.order + 1)
+    if cost.order > _UNCHECKED_ORDER and 2 * factor_entries(dominant) > most:
+        return None
+    from scipy.sparse.linalg import splu
+
+    factors = splu(dominant.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    return factors.solve if factors.nnz <= most else None
 
 
 def _by_constraint(jacobian: Sparse, rank: int) -> Sparse:

@@ -1,4 +1,4 @@
-"""The limits and the log that all three methods share."""
+"""The limits and the log that all the methods share."""
 
 from __future__ import annotations
 

@@ -1,10 +1,13 @@
 """Each method of the low-rank solver, on models large enough to reach it, against an outside solver or NumPy."""
 
+from itertools import product
+
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import linalg
+from scipy import linalg, sparse
 
 import relaxkit as rk
 from relaxkit_backends import lowrank
@@ -46,7 +49,7 @@ def squared_form(m, rng):
 def methods(monkeypatch):
     """The names of the methods that have been called."""
     called = set()
-    for name in ("mixing_method", "newton_rounds", "method_of_multipliers"):
+    for name in ("fiedler_iteration", "mixing_method", "newton_rounds", "method_of_multipliers"):
         method = getattr(lowrank, name)
         monkeypatch.setattr(lowrank, name, lambda *given, run=method: called.add(run.__name__) or run(*given))
     return called
@@ -148,3 +151,50 @@ def test_newton_rounds_take_over_an_ill_conditioned_kernel(methods):
     assert result.status == "optimal"
     assert result.bound == pytest.approx(rk.models.diagonal_dominance(K).solve("cvxopt").bound, rel=2e-4)
     assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-6
+
+
+def image(height, width, seed):
+    """A grid whose weights run from 1e-6 to 1, with the lightest around a few patches."""
+    rng, grid = np.random.default_rng(seed), nx.grid_2d_graph(height, width)
+    edges, pixels = sparse.triu(nx.to_scipy_sparse_array(grid)).tocoo(), np.array(list(grid))
+    patch = ((pixels[:, None] - rng.uniform(0, [height, width], (4, 2))) ** 2).sum(axis=2).argmin(axis=1)
+    brightness = patch + 0.1 * rng.normal(size=len(patch)) + (rng.random(len(patch)) < 0.01) * 9
+    weights = np.exp(-15 * np.abs(brightness[edges.row] - brightness[edges.col])) + 1e-6
+    upper = sparse.csr_array((weights, (edges.row, edges.col)), shape=edges.shape)
+    return upper + upper.T
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fiedler_iteration_proves_the_spectral_bound_on_an_image(seed, methods):
+    A = image(18, 25, seed)
+    model, D = rk.models.normalized_cut(A), np.diag(A.sum(axis=1))
+    result = model.relax().solve("lowrank")
+    assert (methods, result.status) == ({"fiedler_iteration"}, "solved")
+    assert linalg.eigvalsh(D - A, D)[1] * (1 - 1e-4) <= result.bound <= result.objective
+    assert rk.verify(model, result.certificate) == pytest.approx(result.bound, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("graph", "hands_over"),
+    [(nx.grid_2d_graph(5, 8), False), (nx.barbell_graph(15, 4), False), (nx.cycle_graph(30), True)],
+)
+def test_a_typed_normalised_cut_against_an_outside_solver(graph, hands_over, methods):
+    A, m = nx.to_numpy_array(graph), rk.Model()
+    d, y = A.sum(axis=1), m.spin(len(A))
+    m.add((d @ y) ** 2 <= (d.sum() - 2 * d.min()) ** 2)
+    m.minimize(d.sum() * (y @ (np.diag(d) - A) @ y) / (d.sum() ** 2 - (d @ y) ** 2))
+    result = m.relax().solve("lowrank", rounding=False)
+    assert methods == {"fiedler_iteration"} | ({"method_of_multipliers"} if hands_over else set())
+    assert_is_tight(result, m.relax().solve("cvxopt", tol=1e-7, rounding=False).relaxation_value)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_the_floor_under_a_cuts_weight_excludes_no_cut(seed):
+    A = image(3, 3, seed)
+    floored = rk.models.normalized_cut(A)
+    assert floored.compile().cones.nonnegative == 2
+    sides = np.array(list(product((0, 1), repeat=9)))[1:-1]
+    cuts, volumes = ((sides @ A) * (1 - sides)).sum(axis=1), sides @ A.sum(axis=1)
+    best = (cuts / volumes + cuts / (A.sum() - volumes)).min()
+    assert floored.solve("enumerate").objective == pytest.approx(best, rel=1e-6)
+    assert 0 < floored.relax().solve().bound <= best
