@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from relaxkit.checker.frame import Coordinates, Rounded
 from relaxkit.checker.intervals import greatest_values, nonnegative_rows, parabolas
 from relaxkit.checker.rewriting import exact_arithmetic
 from relaxkit.cones import Cones, packed_position, packing_scale, triangle
-from relaxkit.linalg.arrays import EPS, Floats, Ints, ranges
+from relaxkit.linalg.arrays import EPS, Floats, Ints, ranges, totals
 from relaxkit.linalg.compensated import exactly_merged, shifted
 from relaxkit.linalg.products import product
 from relaxkit.linalg.quadratics import NO_FACTORS, Quadratics, add, stack
@@ -291,6 +291,58 @@ class Cliques(Rule):
         return Rounded(Quadratics(len(index), *terms, NO_FACTORS).where(terms[3] != 0)), Cones(
             nonnegative=len(index)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class SignCliques(Rule):
+    """For an odd number k of reals with `abs(u[i]) >= 1`: `sum(u[i] * u[j] for i <= j) >= (k + 1) / 2`.
+
+    With e = abs(u) - 1, the sum of the u is at least 1 - sum(e) in size, since their signs cannot add up to 0. So
+    sum(u)**2 >= 1 - 2 sum(e) >= 1 - sum(u**2 - 1), which is the claim.
+
+    Each u is its entry of `slopes`, or 0 for padding, times the variable z of a row `a * z**2 - c >= 0`. The number
+    after the last linear row stands for the constant.
+    """
+
+    rows: Ints
+    slopes: Floats
+
+    def derive(self, coordinates: Coordinates) -> tuple[Rounded, Cones]:
+        variables, least_squares = square_floors(coordinates.facts.program)
+        rows = indices(self.rows, len(variables), "row")
+        require(rows.ndim == 2, "it has no such cliques")
+        slopes, members = numbers(self.slopes, rows.shape, "slopes"), variables[rows]
+        sizes = np.count_nonzero(slopes, axis=1)
+        require(sizes % 2 == 1, "a clique is not odd")
+        is_in_range = (np.abs(slopes) > 1e-100) & (np.abs(slopes) < 1e100)
+        margin = np.where(members == 0, 0, 16 * EPS)
+        is_outside = is_in_range & (slopes**2 * least_squares[rows] >= 1 + margin)
+        require(is_outside | (slopes == 0), "a member of a clique may lie between -1 and 1")
+        i, j = np.array([(0, 0), *combinations_with_replacement(range(rows.shape[1]), 2)]).T
+        left, right = np.minimum(members[:, i], members[:, j]), np.maximum(members[:, i], members[:, j])
+        weight = slopes[:, i] * slopes[:, j]
+        left[:, 0], right[:, 0], weight[:, 0] = 0, 0, -(sizes + 1) / 2
+        terms = np.arange(len(rows)).repeat(len(i)), left.ravel(), right.ravel(), weight.ravel()
+        cuts = Quadratics(len(rows), *terms, NO_FACTORS).where(terms[3] != 0)
+        return coordinates.rewritten(cuts), Cones(nonnegative=len(rows))
+
+
+def square_floors(program: Program) -> tuple[Ints, Floats]:
+    """For each linear row `a * z[j]**2 - c >= 0` its j and c / a, with 0 and 0 for other rows; then 0 and 1."""
+    terms, count = program.rows.where(program.rows.row < program.cones.linear), program.cones.linear
+    is_square, is_constant = (terms.left == terms.right) & (terms.left > 0), terms.right == 0
+    is_constant &= terms.left == 0
+    squares, constants, length, variable, a, c = (
+        totals(terms.row, 1.0 * part, count)
+        for part in (
+            *(is_square, is_constant, np.ones(len(terms.row))),
+            *(is_square * terms.left, is_square * terms.weight, is_constant * -terms.weight),
+        )
+    )
+    suits = (squares == 1) & (constants == 1) & (length == 2)
+    suits &= (np.minimum(a, c) > 1e-100) & (np.maximum(a, c) < 1e100)
+    floors = np.divide(c, a, out=np.zeros(count), where=suits)
+    return np.append(variable * suits, 0).astype(np.int64), np.append(floors, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
