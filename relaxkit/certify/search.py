@@ -81,6 +81,7 @@ def prove_bound(
     problem, best = lifted.problem, lifted.lagrangian.coordinates.facts
     if not np.isfinite(multipliers).all():
         return best
+    is_tightened = best.cutoff < math.inf
     views, by_bound = _views(lifted), attrgetter("bound")
     with np.errstate(all="ignore"):
         multipliers = problem.cones.moved_inside(multipliers, is_gram)
@@ -103,11 +104,12 @@ def prove_bound(
         portion = 0.4 if needs_shift and not pays_for_shift else 0.9
         affordable = portion * allowance / max(abs(value - anchor[0]), abs(value), allowance)
         for view in views:
-            is_boxed = not (view.scalars.any() or view.coordinates.any() or lifted.is_ratio)
+            # A box under a cutoff is far wider than the solution, so a shift costs more there than the anchor does.
+            is_boxed = not (view.scalars.any() or view.coordinates.any() or lifted.is_ratio or is_tightened)
             tries = (
                 _small_tries(affordable, is_boxed, persist)
                 if is_small
-                else _large_tries(affordable, is_boxed, persist, is_interior)
+                else _large_tries(affordable, is_boxed, persist, is_interior or is_tightened)
             )
             for share, loss in tries:
                 goal = value - loss * allowance

@@ -25,7 +25,7 @@ from relaxkit.reductions.propagation import propagated
 _LARGEST = 3000
 """The order up to which dense factorisations and products with 2n columns are affordable."""
 
-_SHARES = (0.5, 0.8, 0.95)
+_SHARES = (0.95, 0.8, 0.5)
 """Of the relaxation's multipliers. All of them would leave a singular slack matrix, and so no ellipsoid.
 
 Only the smallest ellipsoid is used: the multipliers belong to the old box, and are worth less on each new one.
@@ -44,6 +44,12 @@ _STIFFNESS = 100.0
 _DEPTH = 0.5
 """A bound is worth a weight if it lies within this share of the ellipsoid's extent."""
 
+_ROWS_PER_VARIABLE = 4
+"""No more of the model's linear rows than this cut the ellipsoid, since the work grows with their square."""
+
+_LEAST_SQUARE = 1e-12
+"""Keeps the norm differentiable where the weights cancel a direction."""
+
 _WORK, _FEWEST_STEPS, _MOST_STEPS = 2e9, 30, 300
 """The multiplications, and the steps, of one search for weights."""
 
@@ -58,19 +64,16 @@ def tightened(
 ) -> Facts:
     """The lift's facts, with a box around the points that cost at most `cutoff` where an ellipsoid gives one.
 
-    With the relaxation's `multipliers` the ellipsoid is the smaller, the better their bound is. `is_brief` tries
-    one share of them only, which is enough for a box that is already small.
+    With the relaxation's `multipliers` the ellipsoid is the smaller, the better their bound is. `is_brief` takes
+    the first share of them that gives one, which is enough for a box that is already small.
     """
     facts = lift.reduced.facts
     if lifted.is_ratio or lift.order > _LARGEST or lift.blocks:
         return facts
     cones, cutoff = lifted.problem.cones, cutoff + _ROOM * abs(cutoff)
-    secants = np.insert(
-        lift.row_names, lift.linear_rows, np.zeros(cones.size - len(lift.row_names), dtype=np.int64)
-    )
-    secants = (secants < -1) & (secants % 3 == 0)
+    secants = lift.is_secant(cones.size)
     candidates = []
-    for share in (0.0,) if multipliers is None else _SHARES[-1:] if is_brief else _SHARES:
+    for share in (0.0,) if multipliers is None else _SHARES:
         values = np.zeros(cones.size) if multipliers is None else cones.moved_inside(share * multipliers)
         values[secants] += _SECANT_SHARE * abs(cutoff) / lift.order
         values[0] = cutoff
@@ -78,7 +81,9 @@ def tightened(
     with suppress(CertificateError, np.linalg.LinAlgError), np.errstate(all="ignore"):
         names = None
         for _ in range(_ROUNDS):
-            if budget.exhausted() or not (ellipsoids := _ellipsoids(facts, lift, lifted, candidates)):
+            if budget.exhausted() or not (
+                ellipsoids := _ellipsoids(facts, lift, lifted, candidates, is_brief)
+            ):
                 break
             slack, level = min(ellipsoids, key=lambda pair: float(np.mean(_extents(pair[1]))))
             # The bounds that the ellipsoid itself gave would not cut it, so later rounds add only decided sides.
@@ -100,7 +105,7 @@ def _has_crossed_a_hole(lift: Lift, before: Facts, after: Facts) -> bool:
 
 
 def _ellipsoids(
-    facts: Facts, lift: Lift, lifted: Lifted, candidates: list[Floats]
+    facts: Facts, lift: Lift, lifted: Lifted, candidates: list[Floats], is_brief: bool
 ) -> list[tuple[Slack, Sublevel]]:
     """For the present box, in the lift's frame: one for each candidate that gives a strictly convex function."""
     terms = Terms(Coordinates(facts, lift.coordinates.frame))
@@ -109,6 +114,8 @@ def _ellipsoids(
         with suppress(CertificateError, np.linalg.LinAlgError):
             slack = with_equalities(lagrangian.slack(values), _STIFFNESS)
             found.append((slack, Sublevel(slack)))
+            if is_brief:
+                break
     return found
 
 
@@ -135,7 +142,7 @@ def _inequalities(level: Sublevel, lift: Lift) -> Ints:
     is_inside = marked(np.append(0, variables), program.width + len(rows.factors))
     is_linear = marked(rows.row[rows.right != 0], cones.size) & ~singles.is_expressed
     is_linear &= ~marked(rows.row[(rows.left != 0) | ~is_inside[rows.right]], cones.size)
-    linear = is_linear[: cones.linear].nonzero()[0][: 4 * len(variables)]
+    linear = is_linear[: cones.linear].nonzero()[0][: _ROWS_PER_VARIABLE * len(variables)]
     reach = _DEPTH * _extents(level)
     from_below = coordinates.lower[level.inside] > level.centre - reach
     from_above = coordinates.upper[level.inside] < level.centre + reach
@@ -165,20 +172,25 @@ def _weights(level: Sublevel, normals: Floats, slack: Floats, budget: Budget) ->
     """
     inverse = level.inverse
     scale = 1 / np.sqrt(np.maximum(np.einsum("ij,ij->i", normals @ inverse, normals), 1e-300))
-    normals, slack = normals * scale[:, None], slack * scale
+    normals, own = normals * scale[:, None], np.sqrt(np.tile(inverse.diagonal(), 2))
     mixed = normals @ inverse
-    gram, cross, own = mixed @ normals.T, np.hstack([-mixed, mixed]), np.tile(inverse.diagonal(), 2)
+    # With unit normals, directions and radius all numbers are about 1, and single precision is enough.
+    gram, cross, depths = (
+        array.astype(np.float32)
+        for array in (mixed @ normals.T, np.hstack([-mixed, mixed]) / own, slack * scale / level.radius)
+    )
     weights = extrapolated = np.zeros_like(cross)
     if not len(gram):
-        return weights
-    lipschitz = np.linalg.eigvalsh(gram)[-1]
+        return np.zeros(cross.shape)
+    pace = 1 / np.linalg.eigvalsh(gram)[-1]
     for step in range(int(np.clip(_WORK / (gram.size * len(own)), _FEWEST_STEPS, _MOST_STEPS))):
         if budget.exhausted():
             break
         gradient = cross + gram @ extrapolated
-        norms = np.sqrt(np.maximum(own + ((cross + gradient) * extrapolated).sum(axis=0), 1e-12 * own))
-        moved = np.maximum(extrapolated - (gradient + np.outer(slack, norms / level.radius)) / lipschitz, 0)
+        squares = 1 + np.einsum("ij,ij->j", cross + gradient, extrapolated)
+        gradient += np.outer(depths, np.sqrt(np.maximum(squares, _LEAST_SQUARE)))
+        moved = np.maximum(extrapolated - pace * gradient, 0)
         weights, extrapolated = moved, moved + step / (step + 3) * (moved - weights)
-    squares = own + ((2 * cross + gram @ weights) * weights).sum(axis=0)
-    gains = level.radius * (np.sqrt(own) - np.sqrt(np.maximum(squares, 0))) - slack @ weights
-    return np.asarray(np.where(gains > 0, weights * scale[:, None], 0))
+    squares = 1 + np.einsum("ij,ij->j", 2 * cross + gram @ weights, weights)
+    gains = 1 - np.sqrt(np.maximum(squares, 0)) - depths @ weights
+    return np.asarray(np.where(gains > 0, weights * np.outer(scale, own), 0))

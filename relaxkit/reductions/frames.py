@@ -38,7 +38,7 @@ def change_of_variables(reduced: Reduced, boxed: Bools, focus: Focus | None) -> 
     fitted = boxed & (program.two_valued | ((half_width <= LOOSE * units) & (half_width > 1 / WIDEST)))
     scale = np.where(movable, power_of_two(units.clip(1 / WIDEST, WIDEST)), 1.0 * ~program.fixed)
     shift = np.where(program.fixed, program.lower, 0.0)
-    shift[fitted], scale[fitted] = box_to_unit(proven.lower[fitted], proven.upper[fitted])
+    shift[fitted], scale[fitted] = box_to_unit(*_centred_on_holes(reduced)[:, fitted])
     shift[np.abs(shift) < 1e-30] = 0
     scale[0], shift[0] = 1, 0
     return shift, scale, fitted
@@ -50,6 +50,23 @@ def box_to_unit(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     # Whole numbers halve exactly. Other boxes are widened by what rounding may have cost.
     is_inexact = (low < high) & ((low != np.round(low)) | (high != np.round(high)))
     return middle * (np.abs(middle) > EPS * (high - low)), (high - low) / 2 + 8 * EPS * extent * is_inexact
+
+
+def _centred_on_holes(reduced: Reduced) -> Floats:
+    """The lower and upper ends of the box. One that tightening has found is widened to be symmetric about its hole.
+
+    The row of the hole then stays a bound on `X[i, i]` alone, which a low-rank solver meets by projection. As a
+    penalty it is active for most variables, and the solver stalls.
+    """
+    box, original, singles = reduced.facts.program, reduced.facts.original, reduced.singles
+    ends = np.array([box.lower, box.upper])
+    is_inside = (box.lower < singles.hole_lower) & (singles.hole_upper < box.upper)
+    chosen = is_inside & (singles.hole_lower < singles.hole_upper) & np.isinf(original.upper - original.lower)
+    chosen &= np.isfinite(box.upper - box.lower) & ~box.discrete
+    middle = (singles.hole_lower + singles.hole_upper)[chosen] / 2
+    reach = np.abs(ends[:, chosen] - middle).max(axis=0)
+    ends[:, chosen] = middle - reach, middle + reach
+    return ends
 
 
 def _natural_units(reduced: Reduced, boxed: Bools) -> Floats:

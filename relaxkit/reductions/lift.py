@@ -186,6 +186,12 @@ class Lift:
         variables = (is_needed & (np.abs(limits) < WIDEST)).nonzero()[0]
         return Bounds(variables, limits[variables], side)
 
+    def is_secant(self, count: int) -> Bools:
+        """Marks the secants among the rows of a relaxation that has so many, cuts included."""
+        names = self.row_names[: self.linear_rows]
+        is_own = (names < 0) & (names > -3 * self.program.width) & (names % 3 == 0)
+        return marked(is_own.nonzero()[0], count)
+
     def including(self, entrywise: Sequence[tuple[Rule, Ints]]) -> Lift:
         """The same lift with further inequalities that always stay. Each rule comes with the pair of variables that
         each of its rows multiplies, from which the rows get their names.

@@ -86,15 +86,18 @@ def judge(
         _DUAL_VIOLATION_PER_TOL * tol if settings.is_dual else _VIOLATION_PER_ROOT_TOL * math.sqrt(tol)
     )
     violation_error, cutoff = infeasibility.violation / acceptable, settings.cutoff
+    surplus = 0.0
     if cutoff - dual_value <= _CUTOFF_SHARE * tol * abs(cutoff) < math.inf:
+        # In a tree the dual value may pass the cutoff by far, and a proof can afford to lose the difference.
+        surplus = max(min(value, dual_value) - cutoff, 0.0)
         value, violation_error = cutoff, _VIOLATION_WEIGHT_AT_CUTOFF * violation_error
     allowed = settings.allowance(value, math.sqrt(max(structure.order, 1)))
-    primal_error = max(abs(value - dual_value) / allowed, violation_error)
+    primal_error = max(abs(value + surplus - dual_value) / (allowed + surplus), violation_error)
     multipliers = solution.multipliers
     if settings.is_dual:
         given_up = min(_SHIFT_PER_LOSS * loss + _LEAST_SHIFT * allowed, _MOST_SHIFT * allowed)
         multipliers = _with_definite_slack(multipliers, structure, given_up)
-    errors = Errors(primal_error, loss / allowed, infeasibility.violation)
+    errors = Errors(primal_error, loss / (allowed + surplus), infeasibility.violation)
     return replace(solution, value=value, multipliers=multipliers), errors
 
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -134,6 +136,12 @@ class Couplings:
         )
         penalty.null_multipliers = penalty.null_weight * shifts[is_null]
 
+    def frozen(self) -> Couplings:
+        """A copy in which the constraints only pull with their present multipliers. Null vectors keep their penalty."""
+        twin = copy(self)
+        twin._penalty = replace(self._penalty, weight=0 * self._penalty.weight)
+        return twin
+
     def add_forces(self, V: Floats, residual: Floats, multipliers: Floats) -> Infeasibility:
         """Put these constraints' forces in `multipliers`, and add their part of S V to `residual`."""
         penalty, values = self._penalty, self._offset + self._map.values(V)
@@ -192,9 +200,12 @@ def _gradient_terms(terms: Quadratics, forms: Floats) -> tuple[Ints, Ints, Ints,
 
 
 def _compliance(structure: Structure) -> Floats:
-    """About how far a unit force moves each row of V. Row 0 is held if its norm is."""
+    """About how far a unit force moves each row of V. Row 0 is held if its norm is.
+
+    A row with a least length mostly has that length, and its own diagonal entry then does not resist a turn.
+    """
     norms = structure.cost.row_norms()
-    stiffness = np.sqrt((norms**2 - structure.on_sphere * structure.cost.diagonal() ** 2).clip(0))
+    stiffness = np.sqrt((norms**2 - (structure.norms.lower > 0) * structure.cost.diagonal() ** 2).clip(0))
     compliance = 1 / np.maximum(stiffness, _LEAST_STIFFNESS * stiffness.mean() or 1.0)
     compliance[0] *= not structure.on_sphere[0]
     return np.asarray(compliance)

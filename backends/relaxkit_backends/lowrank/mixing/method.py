@@ -54,7 +54,7 @@ def mixing_method(structure: Structure, settings: Settings, start: Solution | No
                 V = sweeper.projected(columns.doubled(V, rng))
                 acceptance.note_widening()
         if limit := limit_after(settings, schedule.done, errors):
-            yield replace(solution, status=limit)
+            yield replace(sweeper.with_dual_function(solution, V, settings), status=limit)
         if schedule.has_stalled(errors.total, acceptance.refusals):
             return solution
         if couplings and couplings.adapt(errors.primal / acceptance.target, errors.dual / acceptance.target):

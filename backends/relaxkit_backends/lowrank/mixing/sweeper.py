@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,9 @@ _DELAY, _THIN_DELAY, _HEAD_START, _MOST_MOMENTUM = 12, 5, 3.5, 0.97
 """After k sweeps the momentum is 1 - delay / (k + head start * delay): the slower a problem proves, the more pays."""
 _SWEEPS_PER_MOMENTUM = 12
 """How often it is raised."""
+
+_FROZEN_SWEEPS, _FROZEN_WORK = 150, 3e9
+"""The sweeps that minimise the Lagrangian after a limit, and their most multiplications: a tenth of a second's."""
 
 _DIVERGED = 1e12
 """The data are of unit size, so an entry this large means that the constraints' forces have run away."""
@@ -94,6 +99,21 @@ class Sweeper:
                 momentum = min(_MOST_MOMENTUM, 1 - delay / (first + _HEAD_START * delay))
                 run(*data, precision(momentum), min(_SWEEPS_PER_MOMENTUM, age + count - first), None)
         return self.projected(U[: len(V)]) if U.min() > -_DIVERGED and U.max() < _DIVERGED else None
+
+    def with_dual_function(self, solution: Solution, V: Floats, settings: Settings) -> Solution:
+        """An unfinished solution, whose bounds get the multipliers that are best for those of its couplings.
+
+        They are read off the factor that minimises the Lagrangian. V keeps chasing the moving multipliers, so a
+        proof from its own residual loses tens of times more.
+        """
+        if self._couplings is None:
+            return solution
+        frozen = copy(self)
+        frozen._couplings = self._couplings.frozen()
+        count = min(_FROZEN_SWEEPS, int(_FROZEN_WORK / (self.work * V.shape[1])))
+        if count < _USUAL_SWEEPS or (minimiser := frozen.advance(V, 0, count, np.float32)) is None:
+            return solution
+        return replace(solution, multipliers=frozen.assess(minimiser, settings)[0].multipliers)
 
     def free_memory(self) -> None:
         """Drop the copy of the cost. A proof needs the memory, and is usually the end."""
