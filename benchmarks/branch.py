@@ -1,10 +1,12 @@
 """The time to a proven optimum: `branch` beside BiqBin and SCIP."""
 
 import itertools
+import math
 import os
 import re
 import resource
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -22,7 +24,8 @@ OTHERS = (  # noqa: SIM905
     "g05_80.3 g05_80.4 pm1d_80.3 pm1d_80.4 pm1s_80.0 pm1s_80.3 g05_100.0 g05_100.5 pm1d_100.0 pm1s_100.3 pm1s_100.4 "
     "pw01_100.3 pw05_100.0 pw09_100.3 w01_100.3 w05_100.0 w09_100.3 be100.3 be100.4 bqp250-1"
 ).split()
-SECONDS = 15
+QPLIB_SECONDS, S3VM_SECONDS = 60, 120
+HOPELESS_SECONDS, HOPELESS_GAP = 30, 0.05
 
 
 def solved(model, *arguments, **settings):
@@ -112,23 +115,41 @@ def models(options):
 
 
 def qplib(options):
-    table = Table("branch qplib", "File", "`auto` takes", f"Its outcome in {SECONDS} s", "SCIP's")
+    table = Table("branch qplib", "File", "`auto` takes", f"Its outcome in {QPLIB_SECONDS} s", "SCIP's")
+    pairs = []
     for name, path, _ in wanted("qplib", options):
         if name.endswith(".qplib"):
-            result = (model := rk.read(path)).solve(time_limit=SECONDS)
-            theirs = result if result.solver == "scip" else model.solve("scip", time_limit=SECONDS)
+            result = (model := rk.read(path)).solve(time_limit=QPLIB_SECONDS)
+            theirs = result if result.solver == "scip" else model.solve("scip", time_limit=QPLIB_SECONDS)
             table.add(name.removesuffix(".qplib"), result.solver, outcome(result), outcome(theirs))
+            pairs.append((open_gap(result), open_gap(theirs)))
+    better, worse = (
+        sum(ours < theirs for ours, theirs in pairs),
+        sum(ours > theirs for ours, theirs in pairs),
+    )
+    table.note(
+        f"Of {len(pairs)} files, `auto` ends with a smaller gap than SCIP on {better}, and a larger on {worse}."
+    )
     return table
 
 
+def open_gap(result):
+    return 0.0 if result.status == "optimal" else math.inf if result.gap is None else result.gap
+
+
+def give_up_if_hopeless(progress):
+    """As by Ctrl-C, after which the solve returns its interval."""
+    if progress.seconds > HOPELESS_SECONDS and progress.bound < (1 - HOPELESS_GAP) * progress.objective:
+        signal.raise_signal(signal.SIGINT)
+
+
 def s3vm(options):
-    table = Table("branch s3vm", "Set", "Labelled", f"Outcomes of the three seeds in {SECONDS} s")
-    for name, share in itertools.product(s3vm_gaps.NAMES, s3vm_gaps.SHARES):
+    table = Table("branch s3vm", "Set", "Labelled", "Seed", "Kernel and C", "Outcome", "Seconds", "Nodes")
+    for name, share, seed in itertools.product(s3vm_gaps.NAMES, s3vm_gaps.SHARES, s3vm_gaps.SEEDS):
         if options.wants(f"{name} {share:.0%}"):
-            path = instances("s3vm")[f"{name}.txt"][0]
-            three = (s3vm_gaps.model_of(path, share, seed, weight=0.2)[0] for seed in s3vm_gaps.SEEDS)
-            results = (model.solve(tol=1e-3, time_limit=SECONDS) for model in three)
-            table.add(name, f"{share:.0%}", ", ".join(map(outcome, results)))
+            model, choice = s3vm_gaps.model_of(instances("s3vm")[f"{name}.txt"][0], share, seed, weight=0.2)
+            result = model.solve(tol=1e-3, time_limit=S3VM_SECONDS, callback=give_up_if_hopeless)
+            table.add(name, f"{share:.0%}", seed, choice, outcome(result), result.seconds, result.nodes)
     return table
 
 

@@ -19,6 +19,7 @@ from relaxkit.modeling.moments import Moments
 from relaxkit.result import WarmStart
 from relaxkit.rounding import round_moments
 from relaxkit.rounding.incumbent import Incumbent
+from relaxkit.rounding.polishing import polished
 from relaxkit.solve.attempt import Outcome
 from relaxkit.solve.branch.problem import Problem, Verdict
 from relaxkit.solve.branch.variables import chosen_split
@@ -38,16 +39,27 @@ _ROOM_SHARE = 0.4
 _MISLEADING = 0.03
 """Once a rough value turns out to be off by this share, its cuts were worthless, and all later solves are proven."""
 
+_STEPS_TO_BOUND, _STEPS_TO_PRUNE, _LEAST_TOL_SHARE = 300, 1200, 0.25
+"""A split is cheaper than a long solve, so a node's proof gets only so many steps, and no finer share of `_tol`."""
+
+_CLEAR_MARGIN, _MOST_REFUSALS = 0.9, 2
+"""A value that passes what prunes by this share of the tolerance ought to be proven. Once that has failed more often
+on the way down, splits are no cure, and the node gets a long solve."""
+
 _REFINEMENTS, _FINEST_TOL = (1.0, 1e-2, 1e-4), 1e-10
 """The shares of the tolerance for further solves, where the relaxation would prune and its proof does not yet."""
 
 
 class Start(NamedTuple):
-    """What a child inherits: the parent's moments, its cuts and multipliers, and its value."""
+    """What a child inherits: the parent's moments, its cuts and multipliers, and its value.
+
+    `refusals` counts the nodes above it whose value would have pruned them, and whose proof did not.
+    """
 
     vectors: Floats
     state: WarmStart
     value: float
+    refusals: int = 0
 
     @property
     def size(self) -> int:
@@ -80,7 +92,7 @@ class _NodeSolve:
     def __init__(self, nodes: RelaxedNodes, facts: Facts, start: Start | None) -> None:
         self._nodes, self._start, self._budget = nodes, start, nodes.settings.budget
         self._steps: tuple[Step, ...] = ()
-        self._bound = -math.inf
+        self._bound, self._refusals = -math.inf, start.refusals if start else 0
         self._moments: Moments | None = None
         problem = nodes.problem
         with self._budget.stage("lifting"):
@@ -102,19 +114,43 @@ class _NodeSolve:
             split = self._settled(self._rounds(is_thorough=False))
         steps = self._steps + self._best.steps[len(self._workspace.lift.reduced.facts.steps) :]
         facts = self._best.with_bound(self._bound)
-        return Verdict(steps, facts, split, self._start, self._start.size if self._start else 0)
+        start = self._start and self._start._replace(refusals=self._refusals)
+        return Verdict(steps, facts, split, start, start.size if start else 0)
 
     def _settled(self, outcome: Outcome) -> Split | None:
         """Solve more finely where that may prune, or where nothing is to be split. Returns the split, if one is due."""
         if outcome.status not in LIMITS and not self._is_pruned:
+            self._polish_mean()
             rough = self._value
-            if self._split() is None or rough >= self._nodes.needed:
+            if self._split() is not None:
+                self._prove_briefly()
+            self._refusals += self._passes_cutoff(min(rough, self._value))
+            if self._refusals > _MOST_REFUSALS or self._split() is None:
                 self._refine()
-            elif self._is_proof_behind:
-                self._solve(self._accuracy, is_rough=False, is_thorough=False)
             if not self._is_pruned and _MISLEADING < relative_gap(rough, self._value) < math.inf:
                 self._nodes.solves_roughly = False
         return None if self._is_pruned else self._split()
+
+    def _prove_briefly(self) -> None:
+        """A proof gives up about its tolerance, so one that is to prune gets no more than the value has to spare."""
+        needed = self._nodes.needed
+        if self._value >= needed:
+            spare = max(relative_gap(self._value, needed), _LEAST_TOL_SHARE * self._tol)
+            self._solve(min(self._tol, spare), is_rough=False, is_thorough=False, most_steps=_STEPS_TO_PRUNE)
+        elif self._is_proof_behind:
+            self._solve(self._accuracy, is_rough=False, is_thorough=False, most_steps=_STEPS_TO_BOUND)
+
+    def _passes_cutoff(self, value: float) -> bool:
+        needed = self._nodes.needed
+        return value >= needed + _CLEAR_MARGIN * self._tol * abs(needed)
+
+    def _polish_mean(self) -> None:
+        """Where variables have holes, the sides that the means lie on often belong to the best point of the node."""
+        incumbent = self._nodes.incumbent
+        if self._moments is not None and incumbent.landscape.has_hole.any():
+            mean = self._moments.vectors @ self._moments.vectors[0]
+            with self._budget.stage("rounding"), np.errstate(all="ignore"):
+                polished(incumbent, incumbent.landscape.placed(mean), incumbent.cost, is_close=True)
 
     @property
     def _is_pruned(self) -> bool:
@@ -185,10 +221,10 @@ class _NodeSolve:
         if not self._is_pruned:
             self._keep(self._workspace.lift.term_by_term)
 
-    def _solve(self, tol: float, is_rough: bool, is_thorough: bool) -> Outcome:
+    def _solve(self, tol: float, is_rough: bool, is_thorough: bool, most_steps: int | None = None) -> Outcome:
         nodes, workspace = self._nodes, self._workspace
         incumbent, request = nodes.incumbent, nodes.problem.request
-        settings = replace(nodes.settings, tol=tol, rough=is_rough)
+        settings = replace(nodes.settings, tol=tol, rough=is_rough, max_iterations=most_steps)
         # The solver stops within its tolerance of the cutoff, which must not be short of what prunes.
         outcome = workspace.solve(settings, self._solution, nodes.needed + tol * abs(nodes.needed))
         self._keep(outcome.facts)

@@ -17,6 +17,7 @@ from relaxkit.linalg.arrays import totals
 from relaxkit.reductions.signs import SignElimination
 from relaxkit.result import Result
 from relaxkit.solve.arguments import Request
+from relaxkit.solve.attempt import Outcome
 from relaxkit.solve.branch.boxed_nodes import suits_mixing
 from relaxkit.solve.branch.checkpoint import Checkpoint
 from relaxkit.solve.branch.frontier import Node
@@ -33,6 +34,9 @@ _FIRST_TOL = 1e-2
 
 _NEARLY_CLOSED = 2.0
 """A rough value within this many times `tol` of the incumbent may turn out to close the gap."""
+
+_FINE_STEPS = 1000
+"""Where the cuts close the gap, the dual is degenerate and a first-order method may take ten times as many."""
 
 _REPORT_SECONDS, _REPORT_SHARE = 0.2, 0.01
 """Progress is reported this often, or after this share of the time so far, which keeps the history short."""
@@ -88,6 +92,13 @@ class Search(Run):
         if not self._uses_mixing:
             return super()._rounds(start)
         return self.solve(replace(self.settings, tol=max(self.settings.tol, _FIRST_TOL)), start).status
+
+    def solve(self, settings: Settings, start: Solution | None) -> Outcome:
+        """A fine round after rough ones gets only so many steps, since the tree can go on from wherever it ends."""
+        if settings.rough or not self._history or not self.workspace.pool.batches:
+            return super().solve(settings, start)
+        outcome = super().solve(replace(settings, max_iterations=_FINE_STEPS), start)
+        return replace(outcome, status=Status.SOLVED) if outcome.status is Status.ITERATION_LIMIT else outcome
 
     def wants_all_digits(self, value: float) -> bool:
         """Not if a tree will follow anyway."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from relaxkit.conic.convexity import is_convex
 from relaxkit.cuts.family import families
 from relaxkit.cuts.request import Cuts
 from relaxkit.linalg.quadratics import Quadratics
@@ -21,6 +22,9 @@ _MOST_ENUMERATED = 2**18
 _DENSE_AMONG_ROWS = 4
 """The products for each variable from which a semidefinite bound beats SCIP's linear ones on intervals under rows.
 Elsewhere one is enough: with fewer the products form a forest, on which linear bounds are exact."""
+
+_MOST_REGRESSORS = 50
+"""Best-subset regression on 10 and 25 features is some ten times quicker than on SCIP. Larger nodes take seconds."""
 
 
 def exact_solver(recipe: Recipe) -> str:
@@ -47,11 +51,17 @@ def _suits_branch(recipe: Recipe) -> bool:
         return True
     # Switches and the amounts that they switch are SCIP's ground: its cutting planes and presolve are made for them.
     if program.rows.count and is_continuous.any() and (program.discrete & ~program.fixed).any():
-        return False
+        amounts = int(is_continuous.sum())
+        return amounts <= _MOST_REGRESSORS and _is_least_squares(program.cost, amounts)
     count = lift.core.sum()
     if has_rows_and_intervals(program):
         return bool(_products(program.functions, count) >= _DENSE_AMONG_ROWS * count)
     return bool(_products(program.cost, count) >= count)
+
+
+def _is_least_squares(cost: Quadratics, count: int) -> bool:
+    """Whether it is a dense sum of squares in so many variables, which SCIP can only approximate by tangents."""
+    return _products(cost, count) >= _DENSE_AMONG_ROWS * count and is_convex(cost)
 
 
 def _chooses_sides(program: Program) -> bool:
@@ -73,7 +83,7 @@ def _products(functions: Quadratics, count: int) -> int:
 
 
 def with_suitable_cuts(recipe: Recipe) -> Recipe:
-    """Add RLT unless there are only spins, binaries and equalities, and cliques or triangles where there is a box."""
+    """Add RLT unless there are only spins, binaries and equalities, and the cliques that the variables allow."""
     if recipe.is_convex or recipe.reduced.infeasible:
         return recipe
     lift, program = recipe.lift, recipe.reduced.program
@@ -86,4 +96,6 @@ def with_suitable_cuts(recipe: Recipe) -> Recipe:
     if SignElimination.step_of(recipe.reduced.facts) is None and lift.fitted.sum() > 1:
         # On a workspace, larger cliques cost more than they gain.
         names.append("clique" if suits_mixing(lift) else "triangle")
+    elif families()["sign"].obstacle(recipe.reduced.facts.program) is None:
+        names.append("sign")
     return replace(recipe, cuts=Cuts(tuple(names), (), ()))

@@ -81,7 +81,9 @@ def chosen_split(
         0 if moments.correction is None else moments.correction.diagonal()
     )
     deviation = np.sqrt(variance.clip(0))
-    weights = _tension(program.cost, np.ones(1), deviations) + _tension(program.rows, row_weights, deviations)
+    # The square of a variable with a hole is held by the hole's row on either side of a split, and says nothing.
+    weights = _tension(program.cost, np.ones(1), deviations, has_hole)
+    weights += _tension(program.rows, row_weights, deviations, has_hole)
     tension, weights = weights, weights / (weights.max() or 1) + _IDLE_WEIGHT
 
     offset = np.abs(
@@ -104,9 +106,10 @@ def chosen_split(
     return split(undecided * weights, jumps, mean) if jumps.any() else None
 
 
-def _tension(functions: Quadratics, weights: Floats, deviations: Floats) -> Floats:
+def _tension(functions: Quadratics, weights: Floats, deviations: Floats, has_hole: Bools) -> Floats:
     """For each variable, how far the weighted terms that hold it are from their values at the mean."""
-    terms, width = functions.where(functions.left != 0), len(deviations)
+    is_held = (functions.left == functions.right) & ~functions.factored & has_hole[functions.left.clip(0)]
+    terms, width = functions.where((functions.left != 0) & ~is_held), len(deviations)
     covariances = Quadratics.monomials(terms.left, terms.right, terms.factors).on_gram(deviations)
     sizes = np.abs(weights[terms.row] * terms.weight * covariances)
     return sum(

@@ -25,6 +25,12 @@ def switched_amounts(m):
     m.add(x <= z)
 
 
+def best_subset(m):
+    A, x, z = np.random.default_rng(0).normal(size=(40, 12)), m.continuous(12, lower=0, upper=1), m.binary(12)
+    m.minimize(rk.sum_squares(A @ x - 1))
+    m.add([x <= z, z.sum() <= 3])
+
+
 @pytest.mark.parametrize(
     ("model", "solver", "cuts"),
     [
@@ -32,9 +38,10 @@ def switched_amounts(m):
         (rk.toys.max_cut(30), "branch", ("clique",)),
         (rk.toys.box_qp(10), "branch", ("rlt", "clique")),
         (rk.toys.normalized_cut(30), "branch", ("rlt", "clique")),
-        (rk.toys.s3vm(10), "branch", ("rlt",)),
+        (rk.toys.s3vm(10), "branch", ("rlt", "sign")),
         (built(knapsack_of_prices), "scip", ("rlt", "clique")),
         (built(switched_amounts), "scip", ("rlt", "clique")),
+        (built(best_subset), "branch", ("rlt", "triangle")),
         (built(lambda m: m.minimize(m.continuous() * m.continuous())), "scip", ("rlt",)),
     ],
 )
