@@ -213,7 +213,7 @@ def content(path, format=None):
     if sparse.issparse(result):
         return result.shape, sorted(result.todok().items())
     if isinstance(result, tuple):
-        return [part.tolist() for part in result]
+        return [np.asarray(part).astype(str).tolist() for part in result]
     program = result.compile()
     # The point has few binary digits, so that the order of a sum does not show.
     values = program.functions.at(np.random.default_rng(0).integers(1024, 2048, program.width) / 1024)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -14,12 +14,13 @@ from relaxkit.errors import FormatError, ModelError
 
 if TYPE_CHECKING:
     from relaxkit.formats.catalogue import Format, Kind
+    from relaxkit.formats.columns import Kind as ColumnKind
     from relaxkit.formats.graph import Graph
     from relaxkit.formats.node_labels import NodeLabels
     from relaxkit.formats.table import Table
     from relaxkit.model import Model
 
-__all__ = ["identify", "read", "read_graph", "read_labels", "read_model", "read_table"]
+__all__ = ["identify", "read", "read_features", "read_graph", "read_labels", "read_model", "read_table"]
 
 PathLike = str | os.PathLike[str]
 
@@ -37,7 +38,8 @@ def read(path: PathLike, format: str | None = None) -> Any:
     Returns
     -------
     A `Model` for a problem, the symmetric sparse adjacency matrix for a graph, and `(X, y)` for a table,
-    where y numbers the sorted classes from 0 and is -1 for no label.
+    where y numbers the sorted classes from 0 and is -1 for no label. X is a data frame if the table
+    has categories or dates.
     """
     kind = identify(path, format).kind
     if kind == "table":
@@ -73,6 +75,9 @@ def read_table(
     *,
     ids: Sequence[str] = (),
     decimal: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+    unlabelled: str | None = None,
     format: str | None = None,
 ) -> Table:
     """Read a table with its names.
@@ -86,16 +91,45 @@ def read_table(
         Columns that are not features, beside those that are recognised as ids.
     decimal : "." or ",", optional
         The decimal mark, for a file that could have either.
+    dates : "dmy" or "mdy", optional
+        Whether the day or the month comes first, for a file that could have either.
+    sheet : str, optional
+        The name of a workbook's sheet. By default the largest.
+    unlabelled : str, optional
+        A label that means "no label", as an empty cell does.
     """
-    columns = {"label": label, "ids": [ids] if isinstance(ids, str) else ids}
+    columns = {"ids": [ids] if isinstance(ids, str) else ids, "unlabelled": unlabelled}
     table: Table = _read(
         path,
         identify(path, format, "table"),
-        csv={**columns, "decimal": decimal},
-        npy=columns,
-        svmlight={"ids": columns["ids"]},
+        csv={**columns, "label": label, "decimal": decimal, "dates": dates, "sheet": sheet},
+        npy={**columns, "label": label},
+        svmlight=columns,
     )
     return table
+
+
+def read_features(
+    path: PathLike,
+    kinds: Mapping[str, ColumnKind],
+    *,
+    decimal: str | None = None,
+    dates: str | None = None,
+    sheet: str | None = None,
+    format: str | None = None,
+) -> Table:
+    """Read the columns that `kinds` names, each as a "number", a "date" or a "category". Labels are not needed.
+
+    The other parameters are those of `read_table`.
+    """
+    from relaxkit.formats.array_tables import read_array_features
+    from relaxkit.formats.delimited import read_delimited_features
+
+    name = identify(path, format, "table").name
+    with _reading(path):
+        if name == "csv":
+            return read_delimited_features(Path(path), kinds, decimal, dates, sheet)
+        return read_array_features(Path(path), name, list(kinds))
 
 
 def identify(path: PathLike, format: str | None = None, kind: Kind | None = None) -> Format:

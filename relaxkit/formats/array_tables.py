@@ -6,15 +6,17 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from relaxkit.control import require_memory
 from relaxkit.errors import FormatError
-from relaxkit.formats.cells import classes_of
+from relaxkit.formats.cells import partial_classes
 from relaxkit.formats.lines import Lines, read_text, shown
 from relaxkit.formats.table import Table, find_column
 
@@ -25,15 +27,11 @@ _DAMAGE = (
 """What NumPy raises for a damaged header, which it parses as Python, and for a damaged archive."""
 
 
-def read_numpy(path: Path, label: str | None, ids: Sequence[str]) -> Table:
+def read_numpy(path: Path, label: str | None, ids: Sequence[str], unlabelled: str | None) -> Table:
     """One matrix whose column `label` holds the labels, or a matrix and the vector named `label`."""
     arrays = _arrays(path)
-    matrices = [array for array in arrays.values() if array.ndim == 2]
     vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
-    if len(matrices) != 1 or matrices[0].dtype.kind not in "biuf" or not matrices[0].size:
-        found = ", ".join(f"{array.dtype} of shape {array.shape}" for array in arrays.values())
-        raise FormatError(f"{path}: expected one matrix of real numbers, found {found or 'nothing'}")
-    matrix, label_place = matrices[0], None
+    matrix, label_place = _matrix(path, arrays), None
     if vectors:
         name = list(vectors)[
             find_column(path, dict(enumerate(vectors)), label or ("y" if "y" in vectors else None))
@@ -47,7 +45,30 @@ def read_numpy(path: Path, label: str | None, ids: Sequence[str]) -> Table:
         cell.removesuffix(".0").replace("nan", "") if labels.dtype.kind == "f" else cell
         for cell in labels.astype(str)
     ]
-    return _table(path, matrix, list(map(str, cells)), ids, label_place)
+    return _table(path, matrix, list(map(str, cells)), ids, unlabelled, label_place)
+
+
+def read_array_features(path: Path, format: str, names: Sequence[str]) -> Table:
+    """The columns with these numbers."""
+    if format == "svmlight":
+        # The last columns go unmentioned if they are all 0.
+        table = read_svmlight(path, ())
+        present = {*table.frame, *filter(str.isdecimal, names)}
+    else:
+        matrix = _matrix(path, _arrays(path))
+        table = _table(path, matrix, [""] * len(matrix), ())
+        present = set(table.frame)
+    if absent := [name for name in names if name not in present]:
+        raise FormatError(f"{path}: there is no column {', '.join(map(shown, absent))}")
+    return replace(table, frame=table.frame.reindex(columns=names, fill_value=0.0))
+
+
+def _matrix(path: Path, arrays: dict[str, Any]) -> Any:
+    matrices = [array for array in arrays.values() if array.ndim == 2]
+    if len(matrices) != 1 or matrices[0].dtype.kind not in "biuf" or not matrices[0].size:
+        found = ", ".join(f"{array.dtype} of shape {array.shape}" for array in arrays.values())
+        raise FormatError(f"{path}: expected one matrix of real numbers, found {found or 'nothing'}")
+    return matrices[0]
 
 
 def _arrays(path: Path) -> dict[str, Any]:
@@ -66,7 +87,7 @@ def _arrays(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def read_svmlight(path: Path, ids: Sequence[str]) -> Table:
+def read_svmlight(path: Path, ids: Sequence[str], unlabelled: str | None = None) -> Table:
     """Lines `label index:value ...`. Beside -1 and +1, the label 0 means none, as in SVMlight."""
     from sklearn.datasets import load_svmlight_file
 
@@ -91,7 +112,7 @@ def read_svmlight(path: Path, ids: Sequence[str]) -> Table:
     cells = [
         "" if zero_is_none and not value else row.split()[0] for row, value in zip(rows, values, strict=True)
     ]
-    return _table(path, matrix.toarray(), cells, ids)
+    return _table(path, matrix.toarray(), cells, ids, unlabelled)
 
 
 def _numbered(matrix: Any) -> dict[int, str]:
@@ -99,7 +120,12 @@ def _numbered(matrix: Any) -> dict[int, str]:
 
 
 def _table(
-    path: Path, matrix: Any, cells: list[str], ids: Sequence[str], label_place: int | None = None
+    path: Path,
+    matrix: Any,
+    cells: list[str],
+    ids: Sequence[str],
+    unlabelled: str | None = None,
+    label_place: int | None = None,
 ) -> Table:
     names = _numbered(matrix)
     carried = [find_column(path, names, name) for name in ids]
@@ -107,15 +133,12 @@ def _table(
     if not used:
         raise FormatError(f"{path}: the table has no column of features")
     features = np.array(matrix[:, used], dtype=np.float64)
-    if not np.isfinite(features).all():
-        row, column = np.argwhere(~np.isfinite(features))[0]
-        raise FormatError(
-            f"{path}: row {row + 1}, column {names[used[column]]}: the value is missing or infinite"
-        )
-    labels, classes, notes = classes_of(cells)
+    if np.isinf(features).any():
+        row, column = np.argwhere(np.isinf(features))[0]
+        raise FormatError(f"{path}: row {row + 1}, column {names[used[column]]}: the value is infinite")
+    labels, classes, notes = partial_classes(cells, unlabelled)
     return Table(
-        features=features,
-        feature_names=tuple(names[place] for place in used),
+        frame=pd.DataFrame(features, columns=[names[place] for place in used], copy=False),
         labels=labels,
         classes=classes,
         header=["row", *(f"column {names[place]}" for place in carried), "label"],

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from relaxkit.formats.workbooks import SUFFIXES as WORKBOOKS
+
 Kind = Literal["problem", "graph", "table"]
 
 
@@ -60,7 +62,13 @@ FORMATS = (
     Format("graph", "lgl", "LGL", ".lgl", "adjacency_lists.read_lgl"),
     Format("graph", "edges", "edge list", ".edges .edgelist .ncol", "edge_lists.read_edge_list"),
     Format("graph", "gset", "Gset graph", ".gset .rudy .mc", "graph_files.read_gset_graph"),
-    Format("table", "csv", "delimited text", ".csv .tsv", "table.read_delimited"),
+    Format(
+        "table",
+        "csv",
+        "delimited text or a workbook",
+        " ".join([".csv", ".tsv", *WORKBOOKS]),
+        "delimited.read_delimited",
+    ),
     Format("table", "svmlight", "svmlight", ".svm .svmlight .libsvm", "array_tables.read_svmlight"),
     Format("table", "npy", "NumPy array", ".npy .npz", "array_tables.read_numpy"),
 )

@@ -10,9 +10,9 @@ from relaxkit.errors import FormatError
 from relaxkit.formats.catalogue import FORMATS, Format, Kind
 from relaxkit.formats.lines import is_number, read_text
 
-_ALIASES = {"biqmac": "gset", "tsv": "csv", "npz": "npy"}
+_ALIASES = {"biqmac": "gset", "tsv": "csv", "xlsx": "csv", "npz": "npy"}
 _NOT_READ = {
-    (".xlsx", ".xls", ".ods", ".numbers"): "is a workbook: save the sheet as CSV",
+    (".numbers",): "is a workbook of Apple's Numbers: export it as CSV or for Excel",
     (".clusters", ".labels", "-labels.txt"): "labels a graph's nodes: use --labels or read_labels",
     (".sol",): "is a solution, not a problem",
     (".zip", ".xz", ".zst", ".7z", ".tar"): "is an archive: unpack it, or pack the file alone with gzip",

@@ -12,6 +12,7 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from relaxkit.errors import FormatError, TooLargeError
+from relaxkit.formats.workbooks import is_workbook, sheet_text
 from relaxkit.linalg.arrays import Bools, Floats, Ints
 
 MOST_ITEMS = 10_000_000
@@ -24,7 +25,9 @@ LARGEST = 1e300
 
 
 def read_text(path: Path) -> str:
-    """The text of a file, unpacked if its name ends in .gz or .bz2, with newlines as line ends."""
+    """The text of a file or a workbook, unpacked if its name ends in .gz or .bz2, with newlines as line ends."""
+    if is_workbook(path):
+        return sheet_text(path)[0]
     with hook_compressed(path, "rb") as file:
         # No threshold, and our own order: the library judges text as prose, which numbers and symbols are not.
         readings = from_bytes(

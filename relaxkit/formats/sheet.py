@@ -100,8 +100,12 @@ def write_sheet(path: Path, rows: list[list[str]], delimiter: str = ",") -> None
 
 
 def inert(cell: str) -> str:
-    """The cell, behind an apostrophe if a spreadsheet would run it as a formula. Signed numbers stay."""
+    """The cell, behind an apostrophe if a spreadsheet would run it as a formula. Signed amounts stay."""
     is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
-    return (
-        f"'{cell}" if is_formula and not re.fullmatch(r"\s*[+-][\d.,\s]*([eE][+-]?\d+)?\s*", cell) else cell
-    )
+    is_amount = re.fullmatch(r"\s*[+-][$€£]?[\d.,\s]*([eE][+-]?\d+|[%€])?\s*", cell)
+    return f"'{cell}" if is_formula and not is_amount else cell
+
+
+def as_given(cell: str) -> str:
+    """The cell without the apostrophe of `inert`."""
+    return cell[1:] if re.match(r"'\s*[=+@-]", cell) else cell

@@ -52,7 +52,9 @@ def test_mangled_files_are_read_or_refused_on_one_line(written, name, edits):
         text = text[:place] + scrap + text[place + length :]
     if isinstance(error := outcome(written, name, text), Exception):
         assert name in str(error)
-        assert str(error).isprintable()
+        assert (
+            str(error).replace(f"\n{written(name, text)}", "").isprintable()
+        )  # A table has a line for each fault.
         assert name not in OURS or isinstance(error, TooLargeError) or re.search(r", line \d+: ", str(error))
 
 

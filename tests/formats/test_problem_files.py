@@ -154,7 +154,7 @@ def test_semi_continuous_variables_are_zero_or_within_bounds(written):
         ("a.cbf", SAMPLES["cones.cbf"].replace("QR 3", "EXP 3"), "line 23: .* not 'EXP'"),
         ("a.cbf", SAMPLES["cones.cbf"] + "CHANGE\n", "'CHANGE' is not one of the keywords"),
         ("a.lp.gz", "Minimize", "cannot read"),
-        ("a.xlsx", "PK", "save the sheet as CSV"),
+        ("a.xlsx", "PK", "not a workbook that can be opened"),
         ("a.txt", "", "empty"),
     ],
 )
