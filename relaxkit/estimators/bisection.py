@@ -12,8 +12,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 import relaxkit as rk
+from relaxkit.estimators.encoding import validated
 from relaxkit.estimators.kernels import Gaussian, Graph
-from relaxkit.estimators.scaling import Scaler, validated
+from relaxkit.estimators.scaling import Scaler
 from relaxkit.estimators.solving import Session, require, require_choice
 from relaxkit.linalg.arrays import Floats, Ints, Sparse
 from relaxkit.models.inputs import adjacency, is_networkx, node_rows

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import relaxkit as rk
 from relaxkit.estimators.bisection import GraphEstimator, linked_rows, no_cut
+from relaxkit.estimators.encoding import validated
 from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest, winners
-from relaxkit.estimators.scaling import validated
 from relaxkit.estimators.solving import Session, require
 from relaxkit.linalg.arrays import Floats, Ints, Sparse
 from relaxkit.models.inputs import adjacency, by_row, is_networkx

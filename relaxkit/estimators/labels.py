@@ -13,19 +13,24 @@ from relaxkit.errors import ModelError
 from relaxkit.linalg.arrays import Bools, Floats, Ints
 from relaxkit.result import Result
 
+_MOSTLY = 0.6
+"""Labels are scarce here, so 0 in more than this share of the rows, beside -1 and +1, is likely to mean none."""
 
-def encoded(y: Any, count: int, unlabeled: Any) -> tuple[Any, Ints]:
-    """The classes, and each row's position among them: -1 where it has no label."""
+
+def encoded(y: Any, count: int, unlabeled: Any, ignored: Bools | bool = False) -> tuple[Any, Ints]:
+    """The classes, and each row's position among them: -1 where it has no label, or its label is `ignored`."""
     if y is None:
         raise ModelError("fit requires y to be passed, but the target y is None")
     values = column_or_1d(y, warn=True)
     if len(values) != count:
         raise ModelError(f"X has {count} rows, but y has {len(values)}")
     missing = _is_marker(values, unlabeled)
+    _require_one_convention(values, missing)
+    missing |= ignored
     given = values[~missing]
     if _empty(given).any():
         raise ModelError(
-            f"Input y contains NaN or None, but {unlabeled!r} marks unlabelled rows; "
+            f"Input y contains NaN, None or empty text, but {unlabeled!r} marks unlabelled rows; "
             "if the empty entries do, pass unlabeled=None"
         )
     if given.dtype == object and missing.any() and not any(isinstance(value, str) for value in given):
@@ -43,9 +48,20 @@ def encoded(y: Any, count: int, unlabeled: Any) -> tuple[Any, Ints]:
     return classes, codes
 
 
-def one_against_rest(codes: Ints) -> Floats:
+def _require_one_convention(values: Any, missing: Bools) -> None:
+    """`rk.models.s3vm` takes -1 and +1 with 0 for unknown; scikit-learn takes 0 and 1 with -1 for unknown."""
+    if values.dtype.kind not in "if" or not np.array_equal(np.unique(values), [-1, 0, 1]):
+        return
+    if missing[values == -1].all() and (values == 0).mean() > _MOSTLY:
+        raise ModelError(
+            "y is -1, +1 and mostly 0, and -1 is taken to mark unlabelled rows. If 0 marks them, pass "
+            "unlabeled=0; if 0 is a class, mark them with NaN and pass unlabeled=None"
+        )
+
+
+def one_against_rest(codes: Ints, count: int = 0) -> Floats:
     """A row of +1, -1 and 0 (unknown) for each class; for two classes, the second one's alone."""
-    classes = np.arange(codes.max() + 1)
+    classes = np.arange(count or codes.max() + 1)
     signs: Floats = np.where(codes == classes[:, None], 1.0, -1.0) * (codes >= 0)
     return signs[1:] if len(classes) == 2 else signs
 
@@ -91,7 +107,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
 
 def _is_marker(values: Any, marker: Any) -> Bools:
-    """None, NaN and pandas' NA stand for each other, since pandas turns one into another."""
+    """None, NaN, empty text and pandas' NA stand for each other, since pandas turns one into another."""
     empty = _empty(values)
     if _is_empty(marker):
         return empty
@@ -103,11 +119,13 @@ def _is_marker(values: Any, marker: Any) -> Bools:
 
 def _empty(values: Any) -> Bools:
     return np.asarray(
-        list(map(_is_empty, values)) if values.dtype == object else values != values, dtype=bool
+        list(map(_is_empty, values)) if values.dtype.kind in "OU" else values != values, dtype=bool
     )
 
 
 def _is_empty(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
     # NA is neither equal nor unequal to itself: the comparison gives NA again.
     is_itself = value == value
     return value is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)

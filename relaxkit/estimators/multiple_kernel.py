@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 import relaxkit as rk
 from relaxkit.control import relative_gap
+from relaxkit.estimators.encoding import validated
 from relaxkit.estimators.fusion import Fusion
 from relaxkit.estimators.kernels import (
     NAMED,
@@ -23,7 +24,7 @@ from relaxkit.estimators.kernels import (
     centre,
 )
 from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest, winners
-from relaxkit.estimators.scaling import Scaler, validated
+from relaxkit.estimators.scaling import Scaler
 from relaxkit.estimators.selection import spread
 from relaxkit.estimators.solving import Session, is_positive, require
 from relaxkit.linalg.arrays import Floats, Ints

@@ -7,24 +7,31 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
+from relaxkit.errors import ModelError
+from relaxkit.estimators.encoding import has_mixed_kinds, validated
+from relaxkit.estimators.evidence import MOST_HELD_OUT, SIGNAL, Blocks, likely_cost, some_labelled
 from relaxkit.estimators.forms import Form, MatrixForm, Problem, form_of
 from relaxkit.estimators.kernels import NAMED, Gaussian, Kernel, Pairwise, Precomputed
-from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest
-from relaxkit.estimators.scaling import Scaler, validated
+from relaxkit.estimators.labels import TransductiveClassifier, columns, encoded, one_against_rest, winners
+from relaxkit.estimators.novelty import Vicinity
+from relaxkit.estimators.scaling import Scaler
 from relaxkit.estimators.selection import (
+    Choice,
     graph_kernel,
     learned_kernel,
-    likely_cost,
     linear_kernel,
-    some_labelled,
 )
 from relaxkit.estimators.solving import Session, is_positive, require, require_choice
 from relaxkit.estimators.transduction import Transduction
-from relaxkit.linalg.arrays import Floats, Ints
+from relaxkit.estimators.validation import Accuracy, held_out_scores, likely_slope, probabilities
+from relaxkit.linalg.arrays import Bools, Floats, Ints
 from relaxkit.linalg.threads import ONE_THREAD
 from relaxkit.models.s3vm_relaxations import RELAXATIONS
+
+_NEGLIGIBLE = 1e-6
+"""The models need a positive cost for each row, so this share of the largest weight stands for 0."""
 
 
 class S3VMClassifier(TransductiveClassifier):
@@ -33,8 +40,8 @@ class S3VMClassifier(TransductiveClassifier):
     Parameters
     ----------
     kernel : "auto", "linear", "gaussian", "graph", "precomputed", or a function of two sets of points
-        "auto" learns a mixture of linear, Gaussian and graph kernels from the labelled rows. The Gaussian
-        kernel's width is the median distance.
+        "auto" learns a mixture of linear, Gaussian, graph and step kernels from the labelled rows. The
+        Gaussian kernel's width is the median distance.
     C : "auto" or float
         The cost of a labelled row's margin error. "auto" matches it to the noise in the labels.
     loss : "squared_hinge" or "hinge"
@@ -52,7 +59,8 @@ class S3VMClassifier(TransductiveClassifier):
     rounding : "scores" or "objective"
         Take the signs of the relaxed decision values, or the cheapest labelling that a search finds.
     scale : "auto" or bool
-        Whether to standardise the features. "auto" does if their ranges differ widely.
+        Whether to standardise the features. "auto" does if their ranges differ widely, or some are categories
+        or dates. Unless it is False, a wild value in dense features is clipped.
     cuts, solver, tol, time_limit
         As for `Model.relax` and `Relaxation.solve`. The time limit covers the whole fit.
     random_state : int, RandomState or None
@@ -67,6 +75,8 @@ class S3VMClassifier(TransductiveClassifier):
     result_ : Result, for two classes
         A proven bound on the S3VM's optimum, with the objective and gap of `transduction_`.
     results_ : list of Result, one for each class against the rest, or `[result_]`
+    accuracy_ : Accuracy
+        Its `estimate` from held-out `labels`, and a 95% interval from `low` to `high`.
     classes_, kernel_, C_
     kernel_weights_ : dict of the share of each kernel in the mixture, for kernel="auto"
     """
@@ -98,20 +108,27 @@ class S3VMClassifier(TransductiveClassifier):
         self.cuts, self.solver, self.tol, self.time_limit = cuts, solver, tol, time_limit
         self.random_state, self.unlabeled, self.n_jobs = random_state, unlabeled, n_jobs
 
-    def fit(self, X: Any, y: Any) -> S3VMClassifier:
-        """Fit to X of shape (n_samples, n_features), or (n_samples, n_samples) if precomputed, and y."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> S3VMClassifier:
+        """Fit to X of shape (n_samples, n_features), or (n_samples, n_samples) if precomputed, and y.
+
+        X may be a data frame with categories, dates and gaps. `sample_weight`, of shape (n_samples,), holds factors
+        on the rows' costs. A row of weight 0 counts as unlabelled, and costs next to nothing.
+        """
         self._check_parameters()
         session, X = Session(self), validated(self, X)
-        self.classes_, codes = encoded(y, X.shape[0], self.unlabeled)
+        weights = _checked_weights(sample_weight, X.shape[0])
+        self.classes_, codes = encoded(y, X.shape[0], self.unlabeled, ignored=weights == 0)
         self._check_balance(codes)
         is_named = self.kernel != "precomputed" and not callable(self.kernel)
-        self._scaler = (
-            Scaler(X, self.scale, self.fit_intercept or self.kernel != "linear") if is_named else None
-        )
+        scale = True if has_mixed_kinds(self) and str(self.scale) == "auto" else self.scale
+        self._scaler = Scaler(X, scale, self.fit_intercept or self.kernel != "linear") if is_named else None
         # Most steps work on small matrices, however many the rows. The large ones ask for threads themselves.
         with ONE_THREAD:
-            kernel = self._kernel(self._scaled(X), one_against_rest(codes), session)
-            form, problems = self._problems(kernel, codes)
+            X = self._scaled(X)
+            choice = self._kernel(X, one_against_rest(codes), session)
+            form, problems, variance = self._problems(choice.kernel, codes, weights)
+            self._validate(choice.blocks, form, codes, 1 / (2 * problems[0].C * variance))
+            self._vicinity = Vicinity.of(X[some_labelled(one_against_rest(codes), MOST_HELD_OUT)])
             transduction = Transduction(form, session, self.relaxation, self.cuts, self.rounding)
             codes, self._decisions, self.results_ = transduction.run(problems, codes)
         self.transduction_ = self.classes_[codes]
@@ -120,9 +137,42 @@ class S3VMClassifier(TransductiveClassifier):
 
     def decision_function(self, X: Any) -> Floats:
         """Scores of shape (n_samples,), positive for `classes_[1]`, or else (n_samples, n_classes)."""
-        check_is_fitted(self)
-        X = self._scaled(validated(self, X, reset=False))
+        X = self.encode(X)
         return columns([decision.of(X) + decision.offset for decision in self._decisions])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, of shape (n_samples, n_classes), calibrated on held-out labels."""
+        return self.probabilities_of(self.decision_function(X))
+
+    def probabilities_of(self, scores: Floats) -> Floats:
+        """As `predict_proba`, from the values of `decision_function` or from `transduction_scores_`."""
+        self._require_validation()
+        return probabilities(scores, self._slope)
+
+    def is_far(self, X: Any) -> Bools:
+        """Which rows are far from every labelled one. Their class may be one that has no label."""
+        self._require_validation()
+        return self._vicinity.excludes(self.encode(X))
+
+    def encode(self, X: Any) -> Any:
+        """The scaled numbers that the kernel reads, with a row for each row of X."""
+        check_is_fitted(self)
+        return self._scaled(validated(self, X, reset=False))
+
+    def _require_validation(self) -> None:
+        check_is_fitted(self)
+        if not hasattr(self, "accuracy_"):
+            raise ModelError("this classifier was fitted by a release that held no labels out: fit it again")
+
+    def _validate(self, blocks: Blocks | None, form: Form, codes: Ints, noises: Floats) -> None:
+        if blocks is None:
+            rows = some_labelled(one_against_rest(codes), MOST_HELD_OUT)
+            block, variance = form.sample(rows)
+            assert block is not None
+            blocks = Blocks(rows, [block / variance], [SIGNAL])
+        known = codes[blocks.rows]
+        scores = held_out_scores(blocks, known, len(self.classes_), noises[blocks.rows])
+        self.accuracy_, self._slope = Accuracy.of(winners(scores), known), likely_slope(scores, known)
 
     def _scaled(self, X: Any) -> Any:
         return X if self._scaler is None else self._scaler(X)
@@ -161,20 +211,22 @@ class S3VMClassifier(TransductiveClassifier):
             "balance", self.balance, self.balance >= is_odd, "at least 1 for an odd number of unlabelled rows"
         )
 
-    def _kernel(self, X: Any, signs: Floats, session: Session) -> Kernel:
+    def _kernel(self, X: Any, signs: Floats, session: Session) -> Choice:
         self.kernel_ = "mixture" if self.kernel == "auto" else self.kernel
         if self.kernel == "auto":
-            kernel, self.kernel_weights_ = learned_kernel(X, signs, session)
-            return kernel
+            choice = learned_kernel(X, signs, session, bool(self._scaler and self._scaler.is_standardising))
+            self.kernel_weights_ = choice.shares
+            return choice
         if self.kernel == "graph":
             return graph_kernel(X, signs, session.seed)
         if self.kernel == "linear":
             return linear_kernel(X, signs, session.seed)
         if callable(self.kernel):
-            return Pairwise(X, self.kernel)
-        return Precomputed(X) if self.kernel == "precomputed" else Gaussian(X)
+            return Choice(Pairwise(X, self.kernel))
+        return Choice(Precomputed(X) if self.kernel == "precomputed" else Gaussian(X))
 
-    def _problems(self, kernel: Kernel, codes: Ints) -> tuple[Form, list[Problem]]:
+    def _problems(self, kernel: Kernel, codes: Ints, weights: Floats) -> tuple[Form, list[Problem], float]:
+        """The form, a problem for each class against the rest, and the kernel's variance."""
         signs, free = one_against_rest(codes), codes < 0
         # Centred on the unlabelled rows, a kernel leaves their mean decision value to the intercept.
         fixes_mean = self.fit_intercept and isinstance(self.balance, str) and free.any()
@@ -183,7 +235,7 @@ class S3VMClassifier(TransductiveClassifier):
         rows = some_labelled(signs)
         block, variance = form.sample(rows)
         self.C_ = likely_cost(block, variance, signs[:, rows]) if self.C == "auto" else float(self.C)
-        C = np.full(len(codes), self.C_)
+        C = self.C_ * np.where(weights > 0, weights, _NEGLIGIBLE * weights.max())
         C[~free] *= compute_sample_weight(self.class_weight, self.classes_[codes[~free]])
         # The fewer the labels, the less sure the balance that unlabelled rows would press for.
         given = (~free).sum()
@@ -200,11 +252,27 @@ class S3VMClassifier(TransductiveClassifier):
             ).sum(axis=0)
         balance = None if fixes_mean or self.balance == "auto" else self.balance
         loss: Any = "hinge" if self.relaxation.startswith("bai") else self.loss
-        return form, [
-            Problem(row, C, loss, float(b), balance) for row, b in zip(signs, intercepts, strict=True)
-        ]
+        return (
+            form,
+            [Problem(row, C, loss, float(b), balance) for row, b in zip(signs, intercepts, strict=True)],
+            variance,
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.pairwise = True, self.kernel == "precomputed"
+        tags.input_tags.allow_nan = self.kernel != "precomputed"
         return tags
+
+
+def _checked_weights(sample_weight: Any, count: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(count)
+    weights: Floats = check_array(
+        sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight"
+    )
+    if weights.shape != (count,):
+        raise ModelError(f"sample_weight must have the shape ({count},), not {weights.shape}")
+    if weights.min() < 0 or not weights.any():
+        raise ModelError("sample_weight must have no negative weight, and not be all zero")
+    return weights

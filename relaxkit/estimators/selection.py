@@ -1,22 +1,28 @@
-"""Learns a kernel from the labelled rows: the mixture under which their labels are most probable.
-
-The labels are read as a Gaussian process plus noise. That likelihood needs only the kernels among the
-labelled rows, and unlike a cross-validated error it is smooth and still informative with ten labels.
-"""
+"""Chooses the kernel: a mixture that is learned from the labelled rows, and a stand-in if the points are many."""
 
 from __future__ import annotations
 
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from relaxkit.estimators.evidence import (
+    MOST_HELD_OUT,
+    MOST_LABELS,
+    SIGNAL,
+    Blocks,
+    Prior,
+    likely_cost,
+    likely_weights,
+    some_labelled,
+)
 from relaxkit.estimators.kernels import (
     DensityGraph,
     Function,
@@ -29,6 +35,7 @@ from relaxkit.estimators.kernels import (
     whitening,
 )
 from relaxkit.estimators.solving import Session
+from relaxkit.estimators.steps import Steps, clipped_linear
 from relaxkit.linalg.arrays import Floats, Ints
 
 MOST_DENSE = 3000
@@ -40,79 +47,65 @@ MOST_DENSIFIED = 500
 _MOST_EXACT = 10_000
 """Up to this many points, a kernel matrix fits in 4 GB."""
 
-_MOST_LABELS = 300
 _LANDMARKS, _RANK = 2000, 100
 _REACH = 50
 """About how many nodes of a neighbour graph one label can decide."""
 
-_SIGNAL_SHAPE, _NOISE_SHAPE, _PRIOR_RATE = 1.5, 1.0, 3.0
-"""The weights have gamma priors, under which labels of variance 1 are partly noise. The kernels share their
-shape equally. That keeps each of them in play while labels are few, and keeps so few from being fitted exactly."""
-
 _MOST_ADDITIVE = 500
 """Beyond this many features, a few labels cannot tell the shape of each one's effect."""
 
-_LEAST_NOISE = 0.05
-"""Less noise than this gains no accuracy, and makes the relaxation slow to solve."""
+_TABLE_DISTANCES, _TABLE_LINEAR, _TABLE_STEPS = Prior(0.15, 1.5), Prior(0.3, 2.0), Prior(0.4, 1.5)
+"""Among columns in different units, distances mean little, and most labels follow a sum of the columns' effects.
+The columns share the steps' mean, and each has the whole shape: with less, a few labels pick a column by chance.
+The values are from the development half of benchmarks/real_tables.py, where a factor of 2 changes little."""
 
 
-def some_labelled(signs: Floats, most: int = _MOST_LABELS) -> Ints:
-    """At most so many labelled rows, spread evenly over the classes' members."""
-    rows = np.flatnonzero(signs[0])
-    rows = rows[np.lexsort(signs[:, rows])]
-    return np.sort(rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)])
+class Choice(NamedTuple):
+    """A kernel, and the shares of its parts if it is a mixture.
 
+    If the labels had a part in it, `blocks` holds what it was made of, so that some can be held out.
+    """
 
-def likely_weights(blocks: list[Floats], signs: Floats) -> tuple[Floats, float]:
-    """Weights that sum to 1 for kernels of unit variance, and the variance of the noise beside them."""
-    classes, count = signs.shape
-    parts = np.reshape([*blocks, np.eye(count)], (len(blocks) + 1, -1))
-    shapes = np.append(np.full(len(blocks), _SIGNAL_SHAPE / len(blocks)), _NOISE_SHAPE)
-
-    def surprise(logarithms: Floats) -> tuple[float, Floats]:
-        weights = np.exp(logarithms)
-        factor = linalg.cho_factor((weights @ parts).reshape(count, count) + 1)
-        inverse = linalg.cho_solve(factor, np.eye(count))
-        fitted = signs @ inverse
-        value = np.vdot(signs, fitted) / 2 + classes * np.log(factor[0].diagonal()).sum()
-        slopes = parts @ (classes * inverse - fitted.T @ fitted).ravel() / 2
-        prior = _PRIOR_RATE * weights.sum() - shapes @ logarithms
-        return value + prior, weights * (slopes + _PRIOR_RATE) - shapes
-
-    bounds = [(-12, 5)] * len(blocks) + [(-7, 5)]
-    start = np.full(len(parts), -np.log(len(parts)))
-    weights = np.exp(optimize.minimize(surprise, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x)
-    return weights[:-1] / weights[:-1].sum(), weights[-1] / weights[:-1].sum()
-
-
-def likely_cost(block: Floats | None, variance: float, signs: Floats) -> float:
-    """The C whose squared hinge matches the labels' noise."""
-    noise = 0.0 if block is None else likely_weights([block / variance], signs)[1]
-    return float(1 / (2 * np.clip(noise, _LEAST_NOISE, 10) * variance))
+    kernel: Kernel
+    blocks: Blocks | None = None
+    shares: dict[str, float] | None = None
 
 
 class Mixture(Kernel):
     """A weighted sum, of unit variance, of kernels that each trust another structure in the data."""
 
-    def __init__(self, X: Any, signs: Floats, session: Session) -> None:
+    def __init__(self, X: Any, signs: Floats, session: Session, is_table: bool = False) -> None:
         self._components = _PrincipalComponents(X)
         candidates, rows = _candidates(X, self._components), some_labelled(signs)
+        is_table = is_table and not sparse.issparse(X) and X.shape[1] <= _MOST_ADDITIVE
+        # Equal shares of one shape keep each of the kernels in play while labels are few.
+        mean, shape = _TABLE_DISTANCES if is_table else SIGNAL
+        priors = [Prior(mean / len(candidates), shape / len(candidates))] * len(candidates)
+        if is_table:
+            candidates["linear"] = clipped_linear(X), None
+            priors.append(_TABLE_LINEAR)
         parts, matrices = zip(*session.map(_evaluated, candidates.values(), prefer="threads"), strict=True)
         self._parts = dict(zip(candidates, parts, strict=True))
-        means = [K.mean(axis=0) for K in matrices]
-        variances = [
-            spread(K.diagonal().mean(), mean.mean()) for K, mean in zip(matrices, means, strict=True)
-        ]
-        blocks = [
-            (K[np.ix_(rows, rows)] - mean[rows] - mean[rows, None] + mean.mean()) / variance
-            for K, mean, variance in zip(matrices, means, variances, strict=True)
-        ]
-        shares = likely_weights(blocks, signs[:, rows])[0]
+        blocks, variances = map(list, zip(*(_block(K, rows) for K in matrices), strict=True))
+        if is_table:
+            steps = Steps(X)
+            blocks += steps.blocks(rows)
+            means = _TABLE_STEPS.mean * steps.variances / steps.variances.sum()
+            priors += [Prior(mean, _TABLE_STEPS.shape) for mean in means]
+        shares, step_shares = np.split(likely_weights(blocks, priors, signs[:, rows])[0], [len(parts)])
         self.shares = dict(zip(self._parts, shares.tolist(), strict=True))
         self._weights = shares / variances
         self._K: Floats = np.zeros_like(matrices[0])
         for weight, K in zip(self._weights, matrices, strict=True):
             self._K += weight * K
+        if is_table:
+            kernel = steps.weighted(step_shares)
+            self._parts["steps"], self.shares["steps"] = (kernel, None), float(step_shares.sum())
+            self._weights = np.append(self._weights, 1.0)
+            self._K += kernel.matrix()
+        # Very many labels cannot be fitted by so few weights, and need not be held out from them.
+        is_few = np.count_nonzero(signs[0]) <= MOST_LABELS
+        self.blocks = Blocks(rows, blocks, priors) if is_few else _blocks_of(self._K, signs)
 
     def matrix(self) -> Floats:
         return self._K.copy()
@@ -121,6 +114,22 @@ class Mixture(Kernel):
         parts = zip(self._weights, self._parts.values(), strict=True)
         terms = [(kernel.expansion(weight * weights), columns) for weight, (kernel, columns) in parts]
         return partial(_mixed, self._components, terms)
+
+
+def _block(K: Floats, rows: Ints) -> tuple[Floats, float]:
+    """The kernel among these rows, centred and of unit variance over all points, and the variance that it had."""
+    means = K.mean(axis=0)
+    variance = spread(K.diagonal().mean(), means.mean())
+    return (K[np.ix_(rows, rows)] - means[rows] - means[rows, None] + means.mean()) / variance, variance
+
+
+def _blocks_of(K: Floats, signs: Floats) -> Blocks:
+    rows = some_labelled(signs, MOST_HELD_OUT)
+    return Blocks(rows, [_block(K, rows)[0]], [SIGNAL])
+
+
+def _of_sample(blocks: Blocks, sample: Ints) -> Blocks:
+    return blocks._replace(rows=sample[blocks.rows])
 
 
 def _evaluated(kernel: Kernel, columns: slice | None) -> tuple[tuple[Kernel, slice | None], Floats]:
@@ -173,28 +182,31 @@ def _candidates(X: Any, components: _PrincipalComponents) -> dict[str, tuple[Ker
     return parts
 
 
-def learned_kernel(X: Any, signs: Floats, session: Session) -> tuple[Kernel, dict[str, float]]:
-    """The mixture and its shares. With many points: the leading features of one learned on a sample."""
+def learned_kernel(X: Any, signs: Floats, session: Session, is_table: bool) -> Choice:
+    """The mixture. With many points: the leading features of one learned on a sample."""
     if X.shape[0] <= MOST_DENSE:
-        mixture = Mixture(X, signs, session)
-        return mixture, mixture.shares
+        mixture = Mixture(X, signs, session, is_table)
+        return Choice(mixture, mixture.blocks, mixture.shares)
     sample = _landmarks(signs, session.seed)
-    mixture = Mixture(X[sample], signs[:, sample], session)
-    return _leading_features(mixture, X, signs[:, sample]), mixture.shares
+    mixture = Mixture(X[sample], signs[:, sample], session, is_table)
+    features = _leading_features(mixture, X, signs[:, sample])
+    return Choice(features, _of_sample(mixture.blocks, sample), mixture.shares)
 
 
-def graph_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
+def graph_kernel(X: Any, signs: Floats, seed: int) -> Choice:
     """A label's influence fades within a few edges, so scarce labels get the coarser graph of a sample."""
-    if X.shape[0] <= max(MOST_DENSE, _REACH * np.count_nonzero(signs[0])):
-        return Graph(X)
+    if X.shape[0] <= MOST_DENSE:
+        return Choice(Graph(X))
     sample = _landmarks(signs, seed)
-    return _leading_features(Graph(X[sample]), X, signs[:, sample])
+    coarse, is_scarce = Graph(X[sample]), X.shape[0] > _REACH * np.count_nonzero(signs[0])
+    kernel = _leading_features(coarse, X, signs[:, sample]) if is_scarce else Graph(X)
+    return Choice(kernel, _of_sample(_blocks_of(coarse.matrix(), signs[:, sample]), sample))
 
 
-def linear_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
+def linear_kernel(X: Any, signs: Floats, seed: int) -> Choice:
     """The features as they are, unless they are sparse, and neither they nor their kernel fit a dense array."""
     if not sparse.issparse(X) or X.shape[0] <= _MOST_EXACT or X.shape[1] <= MOST_DENSIFIED:
-        return Linear(X)
+        return Choice(Linear(X))
     axes, known = randomized_svd(X, _rank(X), random_state=seed)[2], signs[0] != 0
     regressions = Ridge(0.3 * X.data @ X.data / X.shape[0], solver="lsqr").fit(X[known], signs[:, known].T)
     basis = linalg.orth(np.vstack([axes, normalize(np.atleast_2d(regressions.coef_))]).T)
@@ -203,7 +215,9 @@ def linear_kernel(X: Any, signs: Floats, seed: int) -> Kernel:
         "directions; the bound is for those features",
         stacklevel=4,
     )
-    return Linear(X, Linear(X).function(basis))
+    sample = _landmarks(signs, seed)
+    blocks = _blocks_of(Linear(X[sample]).matrix(), signs[:, sample])
+    return Choice(Linear(X, Linear(X).function(basis)), _of_sample(blocks, sample))
 
 
 def _rank(X: Any) -> int:
@@ -213,7 +227,7 @@ def _rank(X: Any) -> int:
 
 def _landmarks(signs: Floats, seed: int) -> Ints:
     priority = np.random.default_rng(seed).random(len(signs[0]))
-    priority[some_labelled(signs, 3 * _LANDMARKS // 4)] = -1
+    priority[some_labelled(signs, min(MOST_HELD_OUT, 3 * _LANDMARKS // 4))] = -1
     return np.sort(np.argsort(priority)[:_LANDMARKS])
 
 

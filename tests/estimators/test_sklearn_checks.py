@@ -17,7 +17,12 @@ CLASSIFIERS = [S3VMClassifier, NormalizedCutClassifier, MultipleKernelSVC]
 def exemptions(estimator):
     if not hasattr(estimator, "unlabeled"):
         return {}
-    return {"check_classifiers_classes": "it uses -1 as a class, which by default marks unlabelled rows"}
+    weights = "a weight is a factor on the cost, where a repeated row also shapes the kernel"
+    return {
+        "check_classifiers_classes": "it uses -1 as a class, which by default marks unlabelled rows",
+        "check_sample_weight_equivalence_on_dense_data": weights,
+        "check_sample_weight_equivalence_on_sparse_data": weights,
+    }
 
 
 @parametrize_with_checks(
