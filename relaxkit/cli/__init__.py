@@ -15,15 +15,16 @@ from relaxkit.cli.compare import compare
 from relaxkit.cli.demo import demo
 from relaxkit.cli.ncut import ncut
 from relaxkit.cli.output import ExitCode, tell
+from relaxkit.cli.predict import predict
 from relaxkit.cli.s3vm import s3vm
 from relaxkit.cli.solve import export, solve, solvers
 from relaxkit.cli.verify import verify
-from relaxkit.errors import RelaxkitError, SolverError
+from relaxkit.errors import FormatError, RelaxkitError, SolverError
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (demo, solve, verify, s3vm, ncut, compare, export, solvers):
+for command in (demo, solve, verify, s3vm, predict, ncut, compare, export, solvers):
     app.command()(command)
 
 
@@ -75,6 +76,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (SolverError, MemoryError) as error:
             tell("error", str(error) or "out of memory")
             return ExitCode.NO_SOLVER
+        except FormatError as error:
+            # A table's faults come together, one on each line.
+            tell("error", *str(error).split("\n"))
+            return ExitCode.BAD_INPUT
         # scikit-learn refuses a parameter or data with a plain ValueError.
         except (RelaxkitError, ValueError) as error:
             tell("error", error)

@@ -154,7 +154,7 @@ def test_a_spreadsheet_becomes_a_labelled_file_and_a_picture(run):
     assert 0 < result["bound"] <= result["objective"]
     assert "'ID' is carried along" in err
     header, *rows = rows_of("labelled.csv", ";")
-    assert header == ["ID", "Width", "Mass", "Kind", "predicted", "score"]
+    assert header == ["ID", "Width", "Mass", "Kind", "predicted", "score", "probability", "far"]
     assert [row[:4] for row in rows] == [["'" + row[0], *row[1:]] for row in rows_of("survey.csv", ";")[2:]]
     assert [row[4] for row in rows] == truth
     assert all(float(row[5].replace(",", ".")) > 0 for row in rows)
@@ -270,7 +270,7 @@ def test_an_exported_relaxation_has_the_same_value(run):
         ("solve pentagon.txt", "Gset max-cut", "gset", "max"),
         ("solve pentagon.txt --format qubo", "Biq Mac QUBO", "qubo", "min"),
         ("ncut kite.mtx", "Matrix Market", "mtx", "min"),
-        ("s3vm plants.csv --kernel linear --C 1", "delimited text", "csv", "min"),
+        ("s3vm plants.csv --kernel linear --C 1", "delimited text or a workbook", "csv", "min"),
         ("compare pentagon.txt --truth none", "Gset max-cut", "gset", "max"),
         ("export pentagon.txt --to a.cbf", "Gset max-cut", "gset", "max"),
     ],
