@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 import relaxkit as rk
-from relaxkit.control import relative_gap
+from relaxkit.control import COMPILING, relative_gap
 from relaxkit.linalg.arrays import Floats
 from relaxkit.modeling.program import Program
 from relaxkit.solve.arguments import checked_settings
@@ -50,6 +50,7 @@ class Session:
         require("n_jobs", jobs, jobs is None or is_count, "None, or a whole number other than 0")
         # The wall clock is the one that workers on other machines share.
         self._deadline = None if limit is None else time.time() + limit
+        self._compiled_before = COMPILING.seconds
 
     def map(self, function: Callable[..., T], calls: Iterable[Any], prefer: str | None = None) -> list[T]:
         """`function(*call)` for each call, through joblib. A lone call stays here, where Ctrl-C reaches it."""
@@ -67,7 +68,7 @@ class Session:
         self, relaxation: rk.Relaxation, share: float = 1.0, solver: str | None = None, rounding: bool = True
     ) -> rk.Result:
         """Solve within this share of the time that is left."""
-        limit = None if self._deadline is None else share * max(self._deadline - time.time(), 0)
+        limit = None if self._deadline is None else share * max(self._deadline - self._now(), 0)
         solver, recipe = solver or self._solver, relaxation.recipe
         if is_branch(solver) and recipe.is_convex:
             solver = solver.partition(":")[2] or "auto"
@@ -82,7 +83,11 @@ class Session:
         return result
 
     def is_over(self) -> bool:
-        return self._deadline is not None and time.time() >= self._deadline
+        return self._deadline is not None and self._now() >= self._deadline
+
+    def _now(self) -> float:
+        """The wall clock, which stands still while this process compiles."""
+        return time.time() - max(0.0, COMPILING.seconds - self._compiled_before)
 
     def at_point(self, result: rk.Result, program: Program, point: Floats) -> rk.Result:
         """The result's bound with this point z = (1, x) of the program, which is checked and costed here."""

@@ -12,7 +12,7 @@ from relaxkit.estimators.forms import Decision, FeatureForm, Form, MatrixForm, P
 from relaxkit.estimators.labels import columns, one_against_rest, winners
 from relaxkit.estimators.solving import Session
 from relaxkit.linalg.arrays import Floats, Ints
-from relaxkit.models.feature_space import hinge_dual
+from relaxkit.models.feature_space import hinge_weights
 from relaxkit.models.s3vm_relaxations import decision_values
 
 
@@ -59,7 +59,7 @@ class Transduction:
         if not (self._is_final(result) and (result["y"] == labels).all()):
             is_hinge, fixes_mean = problem.loss == "hinge", problem.balance == "mean"
             if is_hinge and not fixes_mean and isinstance(self.form, MatrixForm | FeatureForm):
-                return self._hinge_machine(self.form.features, problem, labels, share)
+                return self._hinge_machine(self.form.features, problem, labels)
             model.add(model["y"] == labels)
             # The squared hinge leaves only bounds on v, which need no search to be met.
             result = self.session.solve(model.relax(), share, "auto", rounding=is_hinge or fixes_mean)
@@ -70,11 +70,9 @@ class Transduction:
             values["v"] = labels * np.maximum(labels * values["v"], 1)
         return values
 
-    def _hinge_machine(self, F: Floats, problem: Problem, labels: Floats, share: float) -> dict[str, Floats]:
-        """Through the dual, whose only constraints are bounds: far quicker than a dense row for each margin."""
-        dual = hinge_dual(F, labels, problem.C, problem.intercept)
-        result = self.session.solve(dual.relax(), share, "auto", rounding=False)
-        w = (labels * (0 if result.relaxation_value is None else result.mean("alpha"))) @ F
+    def _hinge_machine(self, F: Floats, problem: Problem, labels: Floats) -> dict[str, Floats]:
+        """Through the dual, which is far quicker than a dense row for each margin. It needs no proof."""
+        w = hinge_weights(F, labels, problem.C, problem.intercept, self.session.tol, self.session.is_over)
         return {"w": w, "xi": (1 - labels * (F @ w + problem.intercept)).clip(0)}
 
     def _is_final(self, result: rk.Result) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -71,9 +72,31 @@ def linear_s3vm(
     return m
 
 
-def hinge_dual(F: Floats, signs: Floats, C: Floats, intercept: float) -> rk.Model:
-    """The dual of `linear_s3vm` with the hinge and every label known. The best w is `(signs * alpha) @ F`."""
-    m = rk.Model()
-    alpha = m.continuous(len(F), lower=0, upper=C, name="alpha")
-    m.minimize(rk.sum_squares((signs * alpha) @ F) / 2 - (1 - intercept * signs) @ alpha)
-    return m
+def hinge_weights(
+    F: Floats, signs: Floats, C: Floats, intercept: float, tol: float, must_stop: Callable[[], bool]
+) -> Floats:
+    """The best w of `linear_s3vm` with the hinge and every label known, to a relative duality gap of `tol`.
+
+    It is w = F'(signs * alpha), from L-BFGS-B on the dual, whose only constraints are bounds:
+
+        minimise 1/2 |w|^2 - (1 - intercept * signs)'alpha   subject to   0 <= alpha <= C
+    """
+    from scipy.optimize import Bounds, minimize
+
+    margins, least, best = 1 - intercept * signs, np.inf, np.zeros(F.shape[1])
+
+    def dual(alpha: Floats) -> tuple[float, Floats]:
+        nonlocal least, best
+        w = (signs * alpha) @ F
+        shortfalls = margins - signs * (F @ w)
+        if (cost := w @ w / 2 + C @ shortfalls.clip(0)) < least:
+            least, best = cost, w
+        return float(w @ w / 2 - margins @ alpha), -shortfalls
+
+    def watch(intermediate_result: Any) -> None:
+        if least + intermediate_result.fun <= tol * least or must_stop():
+            raise StopIteration
+
+    options = {"ftol": 0, "gtol": 0}
+    minimize(dual, 0 * C, method="L-BFGS-B", jac=True, bounds=Bounds(0, C), callback=watch, options=options)
+    return best

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.neighbors import kneighbors_graph
+from sklearn.svm import LinearSVC
 
 import relaxkit as rk
 from relaxkit.datasets import load_ssl_book
+from relaxkit.models.feature_space import hinge_weights
 
 POINTS = np.array([(-2, 0), (2, 0), (-1, 1), (-1, -1), (1, 2), (1, -1), (0.2, 0.5), (3, 1)])
 LABELS = [-1, 1, 0, 0, 0, 0, 0, 0]
@@ -191,3 +193,11 @@ def test_sdplib(data_dir):
             assert result.objective == pytest.approx(float(row["value"]), rel=1e-4), row["file"]
             is_ill_posed = row["file"].startswith(("hinf", "qap"))
             assert result.status == ("inaccurate" if is_ill_posed else "optimal"), row["file"]
+
+
+def test_the_hinge_weights_are_those_of_liblinear():
+    rng = np.random.default_rng(0)
+    F, C = rng.normal(size=(80, 5)), rng.uniform(0.1, 2, 80)
+    signs = np.sign(F[:, 0] + rng.normal(size=80))
+    peer = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**6).fit(F, signs, C)
+    assert hinge_weights(F, signs, C, 0.0, 1e-8, lambda: False) == pytest.approx(peer.coef_[0], abs=1e-3)

@@ -121,5 +121,6 @@ def _by_lbfgs(size: Size) -> Estimate:
         return Estimate(steps * (7e-5 + 3e-7 * order + 1.5e-9 * float(size.lengths.sum())), memory, steps)
     steps = _LIFT_STEPS * (1 + multiples + _SEVERAL_BLOCKS * (len(size.orders) > 1))
     projections = sum(2e-5 + 1e-7 * side**2 + 1e-9 * side**3 for side in cones.semidefinite)
-    step = 1e-4 + 1e-6 * order + 1e-8 * min(order, FACTORISABLE_ORDER) ** 2 + 1e-8 * size.stored + projections
+    preconditioner = 1e-8 * order**2 if order <= FACTORISABLE_ORDER else 0.0
+    step = 1e-4 + 1e-6 * order + preconditioner + 1e-8 * size.stored + projections
     return Estimate(steps * step, memory, steps)

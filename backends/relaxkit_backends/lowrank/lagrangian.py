@@ -2,8 +2,9 @@
 
     L(V, x) = <C, V V'> + c'x + penalty(b + A x + rows(V V'), N V)
 
-Rows of V whose norm is fixed are normalised inside the function, so those constraints always hold. In a ratio
-the cost and the constraints are divided by the denominator.
+Rows of V whose norm is fixed are normalised inside the function, so those constraints always hold, and
+`ElasticScalars` are set to their best values. In a ratio the cost and the constraints are divided by the
+denominator.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 
 from relaxkit.conic import Bools, Floats, Quadratics, Settings, Solution, Status, row_dots
 from relaxkit_backends.lowrank.accuracy import Errors, judge
+from relaxkit_backends.lowrank.elastic import ElasticScalars
 from relaxkit_backends.lowrank.penalty import Penalty, orthonormal_rows
 from relaxkit_backends.lowrank.row_map import RowMap
 from relaxkit_backends.lowrank.structure import Structure
@@ -69,7 +71,7 @@ class Lagrangian:
         self.terms = terms.where(structure.is_penalised[terms.row] | (structure.is_ratio & (terms.row == 0)))
         self.map = RowMap(self.terms, structure.order)
         self._offset = problem.offset * structure.is_penalised
-        self._transposed = problem.matrix.T.tocsr()
+        self._elastic = ElasticScalars(problem)
         self._radius = np.sqrt(np.where(structure.on_sphere, structure.norms.lower, 1))
         self._has_spheres = bool(structure.on_sphere.any())
         null, multipliers = orthonormal_rows(problem.null_vectors), np.zeros(problem.cones.size)
@@ -90,6 +92,8 @@ class Lagrangian:
 
         image, rows = self.cost @ V, self.map.values(V)
         objective, denominator = float(np.vdot(image, V)), 1.0
+        if len(self._elastic.columns) and not structure.is_ratio:
+            x = self._elastic.at_best(x, rows + self._offset + problem.matrix @ x, penalty)
         if len(x):
             objective += float(problem.cost @ x)
             rows += problem.matrix @ x
@@ -120,7 +124,7 @@ class Lagrangian:
         gradient = image.ravel()
         gradient *= 2 / denominator
         if len(x):
-            gradient = np.append(gradient, (problem.cost - self._transposed @ forces) / denominator)
+            gradient = np.append(gradient, (problem.cost - problem.columns @ forces) / denominator)
         return State(point, value, gradient, V, x, objective, denominator, rows, forces, radial)
 
     def active(self, state: State) -> Bools:

@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from relaxkit.conic import Floats, matrix_of
+from relaxkit.conic import Floats, Quadratics, Symmetric, matrix_of
 from relaxkit_backends.lowrank.lagrangian import Lagrangian
 
 USUAL_DEPTH = 40
@@ -51,13 +51,13 @@ class Slack:
         self._cost, self._null, self._V = function.structure.cost, function.penalty.null, V
         self.is_exact, self._depth = is_exact, depth
         rows = function.problem.block_rows
-        self._rest = matrix_of(rows.scaled(-multipliers).where(multipliers[rows.row] != 0), len(V))
+        self._terms = rows.scaled(-multipliers).where(multipliers[rows.row] != 0)
 
     @cached_property
     def eigenpairs(self) -> tuple[Floats, Floats]:
         """Values in rising order, and vectors as columns: all if `is_exact`, and else the lowest Ritz pairs."""
         if self.is_exact or not len(self._V):
-            matrix, null = self._cost.toarray() + self._rest.toarray(), self._null
+            matrix, null = self._cost.toarray() + matrix_of(self._terms, len(self._V)).toarray(), self._null
             if len(null):
                 matrix -= null.T @ (null @ matrix)
                 matrix -= (matrix @ null.T) @ null
@@ -99,5 +99,17 @@ class Slack:
             vector = self._times(rows[filled - 1, :, None])[:, 0]
         return np.ascontiguousarray(rows[len(null) : filled].T)
 
+    @cached_property
+    def _on_extended(self) -> Symmetric:
+        """The constraints' part. Each of their factors is one more coordinate, and is not multiplied out."""
+        terms = self._terms
+        span = len(self._V) + len(terms.factors)
+        return matrix_of(
+            Quadratics.of(terms.count, terms.row, terms.left % span, terms.right % span, terms.weight), span
+        )
+
     def _times(self, columns: Floats) -> Floats:
-        return self._cost @ columns + self._rest @ columns
+        order, factors = len(columns), self._terms.factors
+        image = self._on_extended @ self._terms.extended(columns)
+        image[: factors.shape[1]] += factors.T @ image[order:]
+        return self._cost @ columns + image[:order]

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, sparse
 
-from relaxkit.conic import Budget, Settings
+from relaxkit.conic import Budget, ConePenalty, Cones, ConicProblem, Settings
 from relaxkit_backends.lowrank.accuracy import lowest_ritz_value
+from relaxkit_backends.lowrank.elastic import ElasticScalars
 from relaxkit_backends.lowrank.lagrangian import Lagrangian
 from relaxkit_backends.lowrank.lbfgs import descend
 from relaxkit_backends.lowrank.mixing.acceptance import Acceptance
@@ -113,3 +114,18 @@ def test_a_refused_error_of_zero_leaves_a_target_to_divide_by():
     acceptance = Acceptance(Structure(unit_diagonal(symmetric(4))[0]), Settings(), is_thin=False)
     acceptance.note_refusal(0.0)
     assert acceptance.target > 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_elastic_scalars_minimise_the_augmented_lagrangian(seed):
+    rng, signs = np.random.default_rng(seed), np.array([1.0, -1, 1, -1])
+    matrix = np.vstack([np.diag(signs * rng.uniform(0.5, 2, 4)) for _ in range(2)])
+    matrix[7, 3] *= -1  # The last scalar relieves one row and strains the other.
+    cost, offset, x = signs * rng.uniform(0.1, 3, 4), rng.normal(size=8), rng.normal(size=4)
+    elastic = ElasticScalars(ConicProblem(cost, sparse.csr_array(matrix), offset, Cones(nonnegative=8)))
+    penalty = ConePenalty(lambda y: y.clip(0), rng.uniform(0, 2, 8), 1.7)
+    best = elastic.at_best(x, offset + matrix @ x, penalty)
+    assert elastic.columns.tolist() == [0, 1, 2]
+    assert best[3] == x[3]
+    slopes = cost - penalty.forces(offset + matrix @ best) @ matrix
+    assert slopes[:3] == pytest.approx(0, abs=1e-12)

@@ -69,11 +69,11 @@ def _sweep(
                 if is_large:
                     lanes.prefetch(V, indices[min(np.int64(e) + lanes.LOOKAHEAD, len(indices) - 1)], each)
                 pull = pull - data[e] * lanes.load(V, indices[e], each)
-            if len(dense):
+            if i < len(dense):
                 # BLAS multiplies a panel of rows at once; the moves made since then are added one by one.
                 if (i - first_row) % _PANEL == 0:
                     top = i
-                    np.dot(dense[i : i + _PANEL], V, products[: min(_PANEL, len(V) - i)])
+                    np.dot(dense[i : i + _PANEL], V[: len(dense)], products[: min(_PANEL, len(dense) - i)])
                 pull = pull - lanes.load(products, i - top, each)
                 for k in range(top, i):
                     pull = pull - dense[i, k] * lanes.load(moves, k - top, each)

@@ -128,7 +128,10 @@ class Sweeper:
         )
         data = listed.data.astype(precision)
         if self._is_dense:
-            dense = (cost.base if cost.is_dense else cost.base.toarray()).astype(precision)
+            whole = cost.base if cost.is_dense else cost.base.toarray()
+            # Variables that are only in constraints often come last.
+            used = cost.order - int(whole.any(axis=1)[::-1].argmax())
+            dense = whole[:used, :used].astype(precision)
             np.fill_diagonal(dense, 0)
         else:
             data[cost.places] = 0
