@@ -28,8 +28,9 @@ def stated_floor(problem: ConicProblem) -> Floats | None:
     rng, cones = np.random.default_rng(0), problem.cones
     points, scalars = _points(problem.order, rng), rng.normal(size=(len(problem.cost), 3)) * (0, 1, 1)
     cost = problem.block_cost.at(points)[0] + problem.cost @ scalars
-    rows = problem.block_rows.at(points) + problem.matrix @ scalars
-    if (floor := _highest_floor(cost, rows[cones.zero : cones.linear])) is None:
+    rows = np.arange(cones.zero, cones.linear)
+    inequalities = problem.block_rows.take(rows).at(points) + (problem.matrix @ scalars)[rows]
+    if (floor := _highest_floor(cost, inequalities)) is None:
         return None
     multipliers = np.zeros(cones.size)
     multipliers[0], multipliers[cones.zero + floor.row] = floor.constant, floor.multiple

@@ -171,9 +171,9 @@ class Quadratics:
         u = self.extended(points)
         if points.ndim == 1:
             return totals(self.row, self.weight * u[self.left] * u[self.right], self.count)
-        terms = np.arange(len(self.row))
-        gather = sparse.csr_array((self.weight, (self.row, terms)), shape=(self.count, len(terms)))
-        return np.asarray(gather @ (u[self.left] * u[self.right]))
+        terms, starts = np.arange(len(self.row)), np.append(0, self.lengths.cumsum())
+        gather = sparse.csr_array((self.weight, terms, starts), shape=(self.count, len(terms)))
+        return np.asarray(gather @ (u.take(self.left, axis=0) * u.take(self.right, axis=0)))
 
     def on_gram(self, factor: Floats) -> Floats:
         """The values at the matrix `factor @ factor.T`."""
