@@ -13,18 +13,20 @@ If G is the inequality that binds, the multipliers that make the slack matrix va
     C_a - m G_a - t B_a  is semidefinite,   and   f(C) - m f(G) - t f(B) = 0.
 
 So t is the least eigenvalue of a pencil, and w is its eigenvector. Each step improves w by one step of LOBPCG,
-preconditioned by a factorisation of C, scales it until G holds, and renews a and m.
+preconditioned by an inverse of C, scales it until G holds, and renews a and m.
 
 References
 ----------
 Knyazev, Toward the optimal preconditioned eigensolver: locally optimal block preconditioned conjugate gradient method,
 SIAM Journal on Scientific Computing 23, 2001.
+Saad, Iterative Methods for Sparse Linear Systems, second edition, 2003.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -44,7 +46,10 @@ _SPARE_COST = 0.01
 _PATIENCE, _PROGRESS = 4, 0.5
 """It has stalled if these steps leave this share of the error, as when the solution needs a third column."""
 _LARGEST_DENSE = 2000
-"""Up to this order a dense factorisation takes less time than descent."""
+"""Up to this order a dense factorisation is cheap."""
+_LEAST_EIGENVALUE, _CHEBYSHEV_STEPS = 0.005, 20
+"""A graph whose factors fill in is well connected, so few of its eigenvalues are smaller. The steps are about
+sqrt(2 / eigenvalue), which halves the error on all the others."""
 _EXCESS = 1e-11
 """On the diagonal of the factorised Laplacian: above its rounding errors, and below any eigenvalue that they leave."""
 _DEPENDENT = 1e-10
@@ -97,13 +102,32 @@ def fiedler_iteration(structure: Structure, settings: Settings) -> QuickMethod:
 
 
 def _inverse(laplacian: Symmetric) -> Inverse | None:
-    """None if a large one would fill in. Such a graph is well connected, and descent does well on it."""
-    inverse = factorised(laplacian, _EXCESS, 0.0)
-    if inverse is not None or not (laplacian.is_dense or laplacian.order <= _LARGEST_DENSE):
+    """By a factorisation or, where a large one would fill in, by a polynomial."""
+    if (inverse := factorised(laplacian, _EXCESS, 0.0)) is not None:
         return inverse
+    if not laplacian.is_dense and laplacian.order > _LARGEST_DENSE:
+        return partial(_chebyshev, laplacian)
     diagonal = laplacian.diagonal()
     root = cholesky(laplacian.scaled(1.0, _EXCESS * diagonal + (diagonal == 0)).toarray())
     return None if root is None else lambda columns: lapack.dpotrs(root, columns, 1)[0]
+
+
+def _chebyshev(laplacian: Symmetric, columns: Floats) -> Floats:
+    """The Chebyshev iteration for L x = columns, scaled by the degrees (Saad, algorithm 12.1).
+
+    The scaled Laplacian's eigenvalues are at most 2, and those from `_LEAST_EIGENVALUE` up are inverted well.
+    """
+    diagonal = laplacian.diagonal()
+    scale = 1 / (diagonal + (diagonal == 0))[:, None]
+    centre, radius = 1 + _LEAST_EIGENVALUE / 2, 1 - _LEAST_EIGENVALUE / 2
+    residual, ratio = scale * columns, radius / centre
+    x = step = residual / centre
+    for _ in range(_CHEBYSHEV_STEPS):
+        residual = residual - scale * (laplacian @ step)
+        last, ratio = ratio, 1 / (2 * centre / radius - ratio)
+        step = ratio * (last * step + 2 / radius * residual)
+        x = x + step
+    return x
 
 
 class _Ritz(NamedTuple):

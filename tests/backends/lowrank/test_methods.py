@@ -174,6 +174,16 @@ def test_the_fiedler_iteration_proves_the_spectral_bound_on_an_image(seed, metho
     assert rk.verify(model, result.certificate) == pytest.approx(result.bound, rel=1e-9)
 
 
+def test_the_fiedler_iteration_needs_no_factorisation(methods, monkeypatch):
+    monkeypatch.setattr("relaxkit_backends.lowrank.fiedler._LARGEST_DENSE", 0)
+    monkeypatch.setattr("relaxkit_backends.lowrank.preconditioners._MOST_FILL", 0)
+    A = nx.to_scipy_sparse_array(nx.random_regular_graph(6, 500, seed=0), dtype=float)
+    result = rk.models.normalized_cut(A).relax().solve("lowrank", rounding=False)
+    assert (methods, result.status) == ({"fiedler_iteration"}, "solved")
+    spectral = 1 - linalg.eigvalsh(A.toarray())[-2] / 6
+    assert spectral <= result.bound <= 1.01 * spectral
+
+
 @pytest.mark.parametrize(
     ("graph", "hands_over"),
     [(nx.grid_2d_graph(5, 8), False), (nx.barbell_graph(15, 4), False), (nx.cycle_graph(30), True)],
