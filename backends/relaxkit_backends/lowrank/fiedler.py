@@ -127,7 +127,7 @@ def _chebyshev(laplacian: Symmetric, columns: Floats) -> Floats:
         last, ratio = ratio, 1 / (2 * centre / radius - ratio)
         step = ratio * (last * step + 2 / radius * residual)
         x = x + step
-    return x
+    return np.asarray(x)
 
 
 class _Ritz(NamedTuple):
