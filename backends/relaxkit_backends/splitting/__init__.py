@@ -1,10 +1,11 @@
 """The built-in splitting solver: ADMM between the semidefinite cone and a polyhedron.
 
-A step is one eigendecomposition and one clip, however many entries of the matrix are bounded or fixed. That suits
+A step is one projection on the cone and one clip, however many entries of the matrix are bounded or fixed. That suits
 doubly nonnegative relaxations. Read in this order:
 
     form        the problem as a vector in a cone and in a polyhedron
     iteration   the step, from the projections of `cone` and `polyhedron`, accelerated by `anderson`
+                and by the `linearisation` of the first
     method      when to stop
     repair      multipliers that are feasible for the dual, from those of any step
 """
@@ -64,6 +65,6 @@ class Splitting(ConicBackend):
             2 * order, rows + size.scalars
         )
         steps = _STEPS_ON_ENTRIES if is_suited else _STEPS_ON_ROWS
-        step = 1e-4 + sum(1e-5 + 5e-8 * side**2 + 1.2e-10 * side**3 for side in sides) + 2e-8 * length
+        step = 1e-4 + sum(1e-5 + 3e-8 * side**2 + 5e-11 * side**3 for side in sides) + 2e-8 * length
         step += 4e-9 * size.nonzeros + (5e-10 * rows**2 if rows <= DENSE_ROWS else 3e-7 * rows)
         return Estimate(5e-3 + steps * step, 8 * _VECTORS * length + 200 * size.nonzeros, steps)

@@ -35,6 +35,10 @@ class Anderson:
         self._count, self._size = 0, np.inf
         self._last: tuple[Floats, Floats] | None = None
 
+    def skip(self) -> None:
+        """Keep what is known, but do not compare the next step with the last: the iteration has changed a little."""
+        self._last = None
+
     def next(self, state: Floats, step: Floats) -> Floats:
         """The point to go on from, where the plain iteration would go to `state + step`."""
         size, image, last = float(np.linalg.norm(step)), state + step, self._last

@@ -6,7 +6,6 @@ null space of N. The projection of W on that face is V (V' W V)+ V', where + dro
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +14,10 @@ from scipy import linalg
 
 from relaxkit.conic import Cones, Floats, packed_position, packing_scale, triangle
 from relaxkit_backends.splitting.form import Form
+from relaxkit_backends.splitting.linearisation import LEAST_ORDER, Derivative
 
 _BATCHED_BELOW = 24
 """Smaller blocks are projected all in one call, since a call costs as much as their arithmetic."""
-
-_FEW = 1 / 12
-"""While the positive eigenvalues are under this share of all, computing only those is the quicker."""
 
 _DEPENDENT = 1e-10
 """The singular value, beside the largest, below which null vectors count as dependent."""
@@ -35,25 +32,29 @@ class Block:
         self._to_square = packed_position(*np.indices((order, order)))
         self._to_packed, self._scale = row * order + column, packing_scale(row, column)
         self._bases: dict[Any, Any] = {kind: basis is not None and basis.astype(kind) for kind in "fd"}
-        self._rank = order
+        self.derivative: Derivative | None = None
 
     def square(self, v: Floats, kind: str = "d") -> Floats:
         """The block of v as a matrix of this NumPy type."""
         return np.asarray((v[self.place] / self._scale).astype(kind).take(self._to_square))
 
     def project(self, v: Floats, kind: str) -> Floats:
-        """The packed projection of the block of v."""
+        """The packed projection of the block of v. A large block keeps its derivative there."""
         matrix, basis = self.square(v, kind), self._bases[kind]
         if self.basis is not None:
             matrix = basis.T @ matrix @ basis
         if not len(matrix):
             return np.zeros(len(self._scale))
-        values, vectors = _eigenpairs(matrix, self._rank < _FEW * len(matrix))
+        values, vectors = linalg.eigh(matrix.T, driver="evd", overwrite_a=True, check_finite=False)
+        vectors = vectors if self.basis is None else basis @ vectors
+        if len(values) >= LEAST_ORDER:
+            self.derivative = Derivative(values, vectors)
         first = int(values.searchsorted(0, "right"))
-        self._rank, factor = len(values) - first, vectors[:, first:] * np.sqrt(values[first:])
-        if self.basis is not None:
-            factor = basis @ factor
-        return np.asarray((factor @ factor.T).take(self._to_packed) * self._scale)
+        factor = vectors[:, first:] * np.sqrt(values[first:])
+        return self.packed(factor @ factor.T)
+
+    def packed(self, matrix: Floats) -> Floats:
+        return np.asarray(matrix.take(self._to_packed) * self._scale)
 
 
 class Cone:
@@ -75,6 +76,10 @@ class Cone:
                 places.append(start + np.arange(order * (order + 1) // 2))
         self._rest, self._places = replace(slacks, semidefinite=tuple(small)), np.concatenate(places)
 
+    @property
+    def has_derivative(self) -> bool:
+        return any(block.derivative for block in self.blocks)
+
     def norm_on_face(self, v: Floats) -> float:
         """The norm of v without its parts off the faces, which no point of K can see."""
         rest, squares = v.copy(), 0.0
@@ -84,23 +89,20 @@ class Cone:
                 squares += float(np.linalg.norm(block.basis.T @ block.square(v) @ block.basis)) ** 2
         return float(np.sqrt(squares + rest @ rest))
 
-    def project(self, v: Floats, is_rough: bool) -> Floats:
-        """The nearest point of K. A rough one takes its eigenvalues in single precision."""
+    def project(self, v: Floats, is_rough: bool, is_linear: bool = False) -> Floats:
+        """The nearest point of K. A rough one takes its eigenvalues in single precision.
+
+        `is_linear` takes the derivative in place of the projection, for each block that has one.
+        """
         nearest = v.copy()
         for block in self.blocks:
-            nearest[block.place] = block.project(v, "f" if is_rough else "d")
+            if is_linear and block.derivative:
+                nearest[block.place] = block.packed(block.derivative(block.square(v, block.derivative.kind)))
+            else:
+                nearest[block.place] = block.project(v, "f" if is_rough else "d")
         if len(self._places):
             nearest[self._places] = self._rest.project_dual(v[self._places])
         return nearest
-
-
-def _eigenpairs(matrix: Floats, are_few: bool) -> Any:
-    """The eigenvalues, ascending, and their vectors: at least the positive ones."""
-    # LAPACK's routine for a range of eigenvalues may fail on a tight cluster.
-    with suppress(linalg.LinAlgError):
-        if are_few:
-            return linalg.eigh(matrix.T, subset_by_value=(0, np.inf), check_finite=False)
-    return linalg.eigh(matrix.T, driver="evd", overwrite_a=True, check_finite=False)
 
 
 def _face(null: Floats) -> Floats | None:

@@ -20,6 +20,7 @@ from relaxkit.conic import Floats, Solution
 from relaxkit_backends.splitting.anderson import Anderson
 from relaxkit_backends.splitting.cone import Cone
 from relaxkit_backends.splitting.form import Form
+from relaxkit_backends.splitting.linearisation import Schedule
 from relaxkit_backends.splitting.polyhedron import Polyhedron
 
 _ALPHA = 1.7
@@ -50,6 +51,7 @@ class Iteration:
         self._length, self._is_rough = len(form.cost), True
         self._state = np.zeros(self._length + self._polyhedron.is_coupled * len(form.offset))
         self._anderson = Anderson(len(self._state), MEMORY)
+        self.schedule = Schedule()
         self._marks: tuple[Floats, Floats] | None = None
         if start is None or not start.multipliers.any():
             x = np.zeros(self._length) if start is None else form.vector(start)
@@ -64,16 +66,21 @@ class Iteration:
     def _restart(self, x: Floats, slack: Floats, box_image: Floats) -> None:
         self._state = np.append(x - self.sigma * slack, self.sigma * box_image)[: len(self._state)]
         self._anderson.forget()
+        self.schedule.require_exact()
 
-    def evaluate(self) -> None:
-        """Project on the cone and on the polyhedron."""
+    def evaluate(self, is_exact: bool) -> None:
+        """Project on the cone and on the polyhedron. Unless `is_exact`, x may lie a little outside the cone."""
+        is_linear = not is_exact and self.schedule.allows_linear and self.cone.has_derivative
+        if self.schedule.linear_steps and not is_linear:
+            self._anderson.skip()
         w, image = self._state[: self._length], self._state[self._length :]
-        self.x = self.cone.project(w, self._is_rough)
+        self.x = self.cone.project(w, self._is_rough, is_linear)
         target = self.x - w
         target += self.x
         target -= self.sigma * self.form.cost
         self._sweep = self._polyhedron.sweep(target, image if len(image) else np.zeros(len(self.form.offset)))
         self.residual = self._sweep.point - self.x
+        self.schedule.note(is_linear, float(norm(self.residual)))
 
     def advance(self) -> None:
         """Take the step."""
@@ -82,6 +89,7 @@ class Iteration:
             step = np.append(step, self._sweep.box_image - self._state[self._length :])
         if self._is_rough and norm(step) < _SINGLE_DOWN_TO * norm(self._state):
             self._is_rough = False
+            self.schedule.require_exact()
             self._anderson.forget()
         self._state = self._anderson.next(self._state, _ALPHA * step)
 

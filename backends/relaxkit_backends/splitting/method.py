@@ -54,12 +54,13 @@ def admm(problem: ConicProblem, settings: Settings, start: Solution | None) -> I
     judge, share, steps, rebalance_at = _Judge(iteration, settings), 1.0, 0, float(_CHECK_EVERY)
     least_error, halved_at = np.inf, 0
     while True:
-        iteration.evaluate()
         steps += 1
         limit = settings.budget.exhausted()
         if settings.max_iterations and steps >= settings.max_iterations:
             limit = limit or Status.ITERATION_LIMIT
-        if steps % _CHECK_EVERY and not limit:
+        is_checked = bool(limit) or not steps % _CHECK_EVERY
+        iteration.evaluate(is_exact=is_checked)
+        if not is_checked:
             iteration.advance()
             continue
         if steps > max(halved_at + _PATIENCE, _PATIENCE_GROWTH * halved_at):
@@ -135,6 +136,7 @@ class _Judge:
             multipliers = self._repair.repaired(multipliers) if self._repair else multipliers
             # By Moreau's theorem this is what the ray's slack lacks of the dual cone.
             missed = iteration.cone.project(form.cost - form.reduced_cost(multipliers), is_rough=False)
+            iteration.schedule.require_exact()
             if _RAY_ERROR * (rise := -float(form.problem.offset @ multipliers)) > norm(missed):
                 return form.solution(Status.INFEASIBLE, 0 * x, multipliers / rise, None)
         if _RAY * fall > norm(form.problem.offset):
