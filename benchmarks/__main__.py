@@ -22,9 +22,13 @@ ON_REQUEST = (
     "learning",
     "learning-rest",
     "modelling",
+    "polynomials",
+    "power-flow",
     "s3vm-gaps",
     "scale",
     "small",
+    "strong",
+    "variety",
 )
 
 

@@ -40,13 +40,21 @@ def timed(run):
     return measured(run)[0]
 
 
-def instances(folder):
-    """Each file of a public collection, with its row of reference values."""
+def data_folder(name):
     if not os.environ.get("RELAXKIT_DATA"):
         sys.exit("Set RELAXKIT_DATA to the folder of benchmark files: see docs/benchmarks.md.")
-    home = Path(os.environ["RELAXKIT_DATA"]) / folder
-    with (home / "reference.csv").open() as table:
-        return {row["file"]: (home / row["file"], row) for row in csv.DictReader(table)}
+    return Path(os.environ["RELAXKIT_DATA"]) / name
+
+
+def reference_rows(folder):
+    """The known values of a public collection."""
+    with (data_folder(folder) / "reference.csv").open() as table:
+        return list(csv.DictReader(table))
+
+
+def instances(folder):
+    """Each file of a public collection, with its row of reference values."""
+    return {row["file"]: (data_folder(folder) / row["file"], row) for row in reference_rows(folder)}
 
 
 def row_text(*cells):

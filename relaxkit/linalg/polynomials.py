@@ -102,8 +102,11 @@ def stacked(parts: Sequence[Polynomials]) -> Polynomials:
 
 def joined(parts: Sequence[Ints]) -> Ints:
     """The monomials of all parts, padded to one degree."""
-    degree = max(part.shape[1] for part in parts)
-    return np.vstack([np.pad(part, ((0, 0), (0, degree - part.shape[1]))) for part in parts])
+    lengths = np.array([len(part) for part in parts])
+    monomials = np.zeros((lengths.sum(), max(part.shape[1] for part in parts)), dtype=np.int64)
+    for part, start in zip(parts, starts_of(lengths).tolist(), strict=True):
+        monomials[start : start + len(part), : part.shape[1]] = part
+    return monomials
 
 
 def trimmed(monomials: Ints) -> Ints:
