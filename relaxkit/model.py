@@ -44,8 +44,8 @@ class Model(Formulation):
             At a higher order, "chordal" keeps cliques of variables, "terms" cliques of terms, and a group lists
             monomials: all three may weaken it. "auto" is "chordal" unless its blocks are large.
         cuts
-            A list of names ("rlt", "triangle", "clique"), of constraints, and of functions that take the current
-            `Moments` and return constraints. Constraints are taken as valid: `relaxkit.check` tests them.
+            A list of names ("rlt", "triangle", "clique", "sign"), of constraints, and of functions that take the
+            current `Moments` and return constraints. Constraints are taken as valid: `relaxkit.check` tests them.
         order
             The degree of the monomials that are lifted. The default is the least that holds the model.
         """

@@ -102,7 +102,9 @@ def ncut(
         from relaxkit import plots
 
         panels = [partial(plots.cut, graph.adjacency, partition.named_sides, graph.names)]
-        output.draw(plot, *panels, *([partial(plots.history, partition.result)] if partition.result else []))
+        if partition.result and len(partition.result.history) > 1:
+            panels.append(partial(plots.history, partition.result))
+        output.draw(plot, *panels)
     return code
 
 

@@ -22,7 +22,7 @@ Decimal = Annotated[
     str | None, Option(metavar="MARK", help="The decimal mark, . or , if it could be either.")
 ]
 Blocks = Annotated[str, Option(metavar="NAME", help="auto, full, chordal or pairs.")]
-Cuts = Annotated[str, Option(metavar="A,B", help="Cuts that tighten the bound: rlt, triangle, clique.")]
+Cuts = Annotated[str, Option(metavar="A,B", help="Cuts that tighten the bound: rlt, triangle, clique, sign.")]
 Exact = Annotated[
     bool, Option("--exact", help="Prove the optimum, by branch and bound or another exact solver.")
 ]
