@@ -13,7 +13,8 @@ m = rk.Model()
 K = m.psd(20)
 m.add(K[known] == truth[known])
 m.minimize(rk.trace(K))
-error = np.abs(m.solve()[K] - truth).max()
+completed = m.solve()[K]
+error = np.abs(completed - truth).max()
 
 print(f"From {known.sum()} of 210 entries, the largest error in the rest is {error:.1e}.")
 assert error < 1e-3

@@ -12,6 +12,7 @@ import pytest
 from scipy.optimize import nnls
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+DOCS = EXAMPLES.with_name("docs")
 
 
 def pentagonal_cuts(names, printed):
@@ -161,11 +162,18 @@ CLAIMS = {
 """Each example needs a function of its name above, which checks its value."""
 
 
+@pytest.fixture(scope="module")
+def gallery():
+    return runpy.run_path(str(DOCS / "gallery" / "draw.py"))
+
+
 @pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} | set(CLAIMS)))
-def test_example(name, capsys, tmp_path, monkeypatch):
+def test_example(name, gallery, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [f"{name}.py"])
     names = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed
     CLAIMS[name](names, printed)
+    assert all(ax.has_data() for ax in gallery["figure_of"](name, names).axes)
+    assert f"(gallery/{name}.png)" in (DOCS / "gallery.md").read_text(encoding="utf-8")
