@@ -77,7 +77,9 @@ def add_balance(m: rk.Model, values: rk.Expression | None, labels: Floats, balan
     unknown = labels == 0
     if balance is None or not unknown.any():
         return
-    if not isinstance(balance, str) and balance >= 0:
+    if not isinstance(balance, str) and balance == 0:
+        m.add(m["y"][unknown].sum() == 0, name="balance")
+    elif not isinstance(balance, str) and balance > 0:
         # As a square, since by symmetry a linear bound would not touch the relaxation.
         m.add(m["y"][unknown].sum() ** 2 <= balance**2, name="balance")
     elif balance == "mean" and values is not None and not unknown.all():

@@ -77,6 +77,17 @@ def test_mixing_alone_solves_coupled_problems(constraints, methods):
     assert_is_tight(result, relaxation.solve("cvxopt", tol=1e-7, rounding=False).bound)
 
 
+@pytest.mark.parametrize("balance", [0.0, 2, 20])
+def test_mixing_alone_balances_labels_that_have_no_cost(balance, methods):
+    classes = np.resize([1.0, 1, 1, -1], 60)
+    X = np.random.default_rng(0).normal(size=(60, 3)) + classes[:, None]
+    K, labels = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / 8), np.where(np.arange(60) < 8, classes, 0)
+    relaxation = rk.models.s3vm(K, labels, np.where(labels, 1, 0.1), balance=balance).relax()
+    result = relaxation.solve("lowrank", rounding=False)
+    assert methods == {"mixing_method"}
+    assert_is_tight(result, relaxation.solve("interior", tol=1e-7, rounding=False).relaxation_value)
+
+
 @settings(max_examples=6, derandomize=True, deadline=None)
 @given(st.sampled_from([knapsacks, assignment, neighbours]), st.integers(0, 10**6), st.integers(1, 40))
 def test_a_bound_from_few_sweeps_is_still_a_bound(constraints, seed, sweeps):

@@ -2,6 +2,9 @@
 
 The *forms* are the dense vectors that the constraints multiply V by: their factors, and then the null vectors.
 U is V followed by `forms @ V`. A *slot* is a constraint together with one row of V that occurs in it.
+
+A *follower* is a row of V with a fixed norm and no cost, such as a label that only has to agree with a score. Nothing
+but the constraints holds it, so they damp it even while they are inactive. Otherwise it jumps in and out of them.
 """
 
 from __future__ import annotations
@@ -32,6 +35,8 @@ _NULL_WEIGHT = 3
 """A null vector is linear in V, so its penalty can be stiffer than a quadratic constraint's."""
 _LEAST_STIFFNESS = 0.3
 """A row that the cost hardly holds counts as having this share of the mean stiffness."""
+_LEAST_REACH = 0.03
+"""A squared form with a tight bound counts as at least this share of its value at a random V."""
 
 # Tuning between batches. The errors are in units of their target.
 _FIRST_MOMENTUM, _MOST_MOMENTUM, _MOST_NULL_MOMENTUM = 0.3, 0.8, 0.5
@@ -47,6 +52,13 @@ _STIFFEN, _STEP_SHRINK, _LEAST_RAISE = 2.0, 0.45, 1.4
 multiple of those that cycled."""
 _DUAL_PER_PRIMAL, _SOFTEN = 2.5, 1.3
 """If the dual error is this much the larger, the weights fall by this factor."""
+
+_MANY_FOLLOWERS = 1 / 4
+"""From this share of the rows, their slow turning sets the pace, and the tuning below applies."""
+_FOLLOWER_MOMENTUM, _FOLLOWER_STEP = 0.85, 0.2
+"""They need much momentum from the start, and multipliers that wait for them."""
+_FOLLOWER_DUAL_PER_PRIMAL, _FOLLOWER_MOMENTUM_UP, _MOST_FOLLOWER_MOMENTUM = 10, 0.02, 0.95
+"""If the dual error is this much the larger, the weights fall, and the momentum rises by this step to this limit."""
 
 
 class Couplings:
@@ -87,12 +99,25 @@ class Couplings:
         own_share[on_form] = self.forms[partner[on_form] - order, coordinate[on_form]]
         curvature = totals(np.cumsum(opens_slot) - 1, weight * own_share / 2, len(first))
         slot_starts = coordinate[first].searchsorted(np.arange(order + 1))
-        self._slots = slot_starts, row[first], curvature, np.append(first, len(row)), partner, weight
+        is_follower = structure.on_sphere & (structure.cost.row_norms() == 0)
+        self._has_followers = bool(is_follower.mean() >= _MANY_FOLLOWERS)
+        is_damped = is_follower[coordinate[first]] & self._has_followers
+        self._slots = (
+            slot_starts,
+            row[first],
+            curvature,
+            is_damped,
+            np.append(first, len(row)),
+            partner,
+            weight,
+        )
         self.work = len(row) + 4 * len(first) + 2 * len(form)
 
         compliance = _compliance(structure)
         squares = np.append(np.ones(order), (self.forms**2).sum(axis=1))
-        response = totals(row, weight**2 * squares[partner] * compliance[coordinate], terms.count)
+        stated = _bounds_on_squares(terms, self._offset)[row]
+        reach = np.where(stated > 0, np.maximum(stated, _LEAST_REACH * squares[partner]), squares[partner])
+        response = totals(row, weight**2 * reach * compliance[coordinate], terms.count)
         members = totals(row[first], 1.0 * (compliance[coordinate[first]] > 0), terms.count)
         null_members, null_response = np.count_nonzero(null * compliance, axis=1), null**2 @ compliance
         self._floors = np.where(self._rows < problem.cones.zero, -1e300, 0.0)
@@ -111,6 +136,8 @@ class Couplings:
             _MOST_NULL_MOMENTUM if len(null) else _MOST_MOMENTUM,
         )
         self._step, self._level, self._least_level = 1.0, 1.0, 0.0
+        if self._has_followers:
+            self.momentum, self._step = _FOLLOWER_MOMENTUM, _FOLLOWER_STEP
         self._last_primal = self._last_dual = math.inf
 
     @contextmanager
@@ -151,6 +178,9 @@ class Couplings:
 
     def adapt(self, primal: float, dual: float) -> bool:
         """Balance the two errors, given in units of their target. Returns whether the iterates were cycling."""
+        if self._has_followers:
+            self._adapt_to_followers(primal, dual)
+            return False
         growth, change = dual / self._last_dual if dual > _LARGE_DUAL else 0.0, 1.0
         is_slow = primal > max(1, _SLOW_PRIMAL * self._last_primal)
         is_behind = primal > max(dual / _DUAL_PER_STUCK_PRIMAL, min(dual, _SMALL_PRIMAL))
@@ -168,9 +198,25 @@ class Couplings:
         elif dual > _DUAL_PER_PRIMAL * primal:
             change = min(1.0, max(1 / _SOFTEN, self._least_level / self._level))
             self.momentum = min(self._most_momentum, self.momentum + _MOMENTUM_UP)
+        self._note(primal, dual, change)
+        return is_cycling
+
+    def _adapt_to_followers(self, primal: float, dual: float) -> None:
+        """Their errors fall slowly even when all is well, so only a rise counts as a cycle."""
+        change = 1.0
+        if max(primal, dual) > max(_LARGE_DUAL, _GROWING * max(self._last_primal, self._last_dual)):
+            change, self._least_level = _STIFFEN, _LEAST_RAISE * self._level
+            self._step *= _STEP_SHRINK
+        elif primal > max(1, dual):
+            change = _STIFFEN
+        elif dual > _FOLLOWER_DUAL_PER_PRIMAL * primal:
+            change = min(1.0, max(1 / _SOFTEN, self._least_level / self._level))
+            self.momentum = min(_MOST_FOLLOWER_MOMENTUM, self.momentum + _FOLLOWER_MOMENTUM_UP)
+        self._note(primal, dual, change)
+
+    def _note(self, primal: float, dual: float, change: float) -> None:
         self._level, self._last_primal, self._last_dual = self._level * change, primal, max(dual, 1)
         self._penalty.stiffen(change)
-        return is_cycling
 
 
 def _unit_null_vectors(vectors: Floats, order: int) -> Floats:
@@ -178,6 +224,13 @@ def _unit_null_vectors(vectors: Floats, order: int) -> Floats:
     if len(null) > 1 and np.count_nonzero(null) > _DENSE_NULL_SHARE * null.size:
         return orthonormal_rows(null)
     return np.asarray(null / np.linalg.norm(null, axis=1)[:, None])
+
+
+def _bounds_on_squares(terms: Quadratics, offset: Floats) -> Floats:
+    """For each constraint on the square of one form, the value of that square at which it is active; else 0."""
+    is_lone = np.bincount(terms.row, minlength=terms.count)[terms.row] == 1
+    squares = terms.where(is_lone & (terms.left == terms.right) & terms.factored)
+    return totals(squares.row, -offset[squares.row] / squares.weight, terms.count)
 
 
 def _gradient_terms(terms: Quadratics, forms: Floats) -> tuple[Ints, Ints, Ints, Floats]:

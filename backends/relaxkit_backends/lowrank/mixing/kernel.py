@@ -50,7 +50,7 @@ def _sweep(
     V = U[: len(bounds)]
     if coupled is not None:
         form_ptr, form_of, share, stiffness, shifts = coupled[0]
-        slot_ptr, slot_row, slot_curvature, term_ptr, partner, weight = coupled[1]
+        slot_ptr, slot_row, slot_curvature, slot_idle, term_ptr, partner, weight = coupled[1]
         values, multipliers, rho, floors, step = coupled[2]
         slopes = np.zeros((len(values), len(each)), V.dtype)
     number, is_large = V.dtype.type, V.size > _CACHED_ENTRIES
@@ -99,6 +99,8 @@ def _sweep(
                     if force > floors[k]:
                         pull = pull + number(force / 2) * slope
                         damping += number(rho[k] / 2 * lanes.inner(slope, slope) - force * slot_curvature[s])
+                    elif slot_idle[s]:
+                        damping += number(rho[k] / 2 * lanes.inner(slope, slope))
                 if bounds[i, 1] == math.inf:
                     # A row without a bound must keep some of its curvature.
                     damping = max(damping, number(-0.5) * diagonal[i])
