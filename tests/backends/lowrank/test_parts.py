@@ -1,5 +1,7 @@
 """The parts of the low-rank solver, against NumPy and SciPy."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import optimize, sparse
@@ -129,3 +131,16 @@ def test_elastic_scalars_minimise_the_augmented_lagrangian(seed):
     assert best[3] == x[3]
     slopes = cost - penalty.forces(offset + matrix @ best) @ matrix
     assert slopes[:3] == pytest.approx(0, abs=1e-12)
+
+
+def test_a_large_problem_sweeps_on_before_it_gains_columns():
+    structure = SimpleNamespace(order=5000, is_coupled=False, norms=SimpleNamespace(upper=np.ones(5000)))
+    acceptance = Acceptance(structure, Settings(), is_thin=True)
+    assert not acceptance.trusts(0.5, condition=10)
+    assert acceptance.trusts(0.2, condition=10)
+    for error in (0.2, 0.1):
+        assert not acceptance.needs_columns(condition=10)
+        acceptance.note_refusal(error)
+    assert acceptance.needs_columns(condition=10)
+    acceptance.note_widening()
+    assert not acceptance.needs_columns(condition=10)

@@ -33,6 +33,11 @@ def is_solution(start: Solution | None) -> bool:
     return start is not None and bool(start.multipliers.any())
 
 
+def is_large(structure: Structure, settings: Settings) -> bool:
+    """Whether the usual number of columns may be too few, on a problem without couplings."""
+    return structure.order > _MOST_USUAL_ORDER and settings.tol < LOOSE_TOL and not structure.is_coupled
+
+
 def first_factor(
     structure: Structure, settings: Settings, start: Solution | None, rng: np.random.Generator
 ) -> Floats:
@@ -41,8 +46,8 @@ def first_factor(
         return _resumed(start.factor, _USUAL if structure.is_coupled else _NARROW, rng)
     order, norms = structure.order, structure.norms
     is_convex = not ((norms.lower > 0) | np.isfinite(norms.upper))[1:].any()
-    is_large = order > _MOST_USUAL_ORDER and settings.tol < LOOSE_TOL and not structure.is_coupled
-    usual = _NARROW if order <= _MOST_NARROW_ORDER or is_convex else _WIDE if is_large else _USUAL
+    by_size = _WIDE if is_large(structure, settings) else _USUAL
+    usual = _NARROW if order <= _MOST_NARROW_ORDER or is_convex else by_size
     rank = _width(settings.options.get("rank", usual), _NARROW)
     # Uniform entries, for rows of about unit length.
     V: Any = rng.random((order, rank), np.float32)

@@ -42,9 +42,9 @@ def mixing_method(structure: Structure, settings: Settings, start: Solution | No
 
         if schedule.is_enough_for_cuts:
             yield solution
-        if errors.total <= acceptance.target:
+        if acceptance.is_reached(errors.total):
             condition = columns.condition(V)
-            if acceptance.trusts(condition):
+            if acceptance.trusts(errors.total, condition):
                 sweeper.free_memory()
                 yield solution
                 acceptance.note_refusal(errors.total)
