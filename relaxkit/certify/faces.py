@@ -8,10 +8,11 @@ of the matrix M, where the columns of B span the vectors orthogonal to a. The sc
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 
 from relaxkit.checker.lagrangian import Lagrangian
 from relaxkit.checker.rules import Congruence, MatrixRows, Rule
-from relaxkit.cones import unpack
+from relaxkit.cones import pack, unpack
 from relaxkit.linalg.arrays import Floats, Ints, totals
 from relaxkit.reductions.lift import Lifted
 
@@ -42,6 +43,22 @@ def dual_face(lifted: Lifted) -> Lifted | None:
     if not any(isinstance(rule, Congruence) for rule in rules) or not coordinates.facts.is_as_stored:
         return None
     return Lifted.of(Lagrangian(lagrangian.terms, [*lagrangian.rules[:-1], *rules], lagrangian.equalities))
+
+
+def projected_on(face: Lifted, lifted: Lifted, multipliers: Floats) -> Floats:
+    """The multipliers of `lifted` as those of its face: each R makes B R B' the nearest matrix to Y."""
+    cones = lifted.problem.cones
+    linear, *matrices = np.split(multipliers, cones.semidefinite_starts)
+    parts, rules = [linear], face.lagrangian.rules[-len(matrices) :]
+    for packed, order, rule in zip(matrices, cones.semidefinite, rules, strict=True):
+        if isinstance(rule, Congruence):
+            identity = np.eye(order)
+            B = identity[:, rule.pairs[:, 0]] - rule.signs * identity[:, rule.pairs[:, 1]]
+            inverse = linalg.solve(B.T @ B, B.T, assume_a="pos")
+            parts.append(pack(inverse @ unpack(packed, order) @ inverse.T))
+        else:
+            parts.append(packed)
+    return np.concatenate(parts)
 
 
 def _basis(signs: Floats) -> tuple[Ints, Floats]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from relaxkit.certify.anchor import tilted
 from relaxkit.certify.denominator import has_numerator_floor
-from relaxkit.certify.faces import dual_face
+from relaxkit.certify.faces import dual_face, projected_on
 from relaxkit.certify.rays import infeasibility, is_descent_ray
 from relaxkit.certify.search import prove_bound
 from relaxkit.checker.definite import Prover
@@ -142,8 +142,10 @@ class _Proof:
         if self._is_close(solution):
             return True
         if is_solved and self._prices and (face := dual_face(task.lifted)) is not None:
-            self._prove_on(face)
             self._prices = []
+            self._proven(projected_on(face, task.lifted, solution.multipliers), target, False, face)
+            if not self._is_close(solution):
+                self._prove_on(face)
             return self._is_close(solution)
         # An anchor takes a second solve. A first-order method gains more from further steps, but those never make
         # the reduced cost of a free scalar exact.
@@ -174,16 +176,16 @@ class _Proof:
     def _keep(self, facts: Facts) -> None:
         self.facts = max(self.facts, facts, key=attrgetter("bound"))
 
-    def _proven(self, multipliers: Floats, target: float, persist: bool) -> float:
+    def _proven(self, multipliers: Floats, target: float, persist: bool, face: Lifted | None = None) -> float:
         plan, budget = self._plan, self._settings.budget
         with budget.stage("proving"):
             facts = prove_bound(
-                self._task.lifted,
+                face or self._task.lifted,
                 multipliers,
                 target,
                 budget,
                 self._task.prover,
-                anchor=self._anchor,
+                anchor=None if face else self._anchor,
                 persist=persist,
                 is_interior=not plan.backend.warm_starts,
                 is_gram=plan.dual and plan.backend.takes_blocks,
