@@ -15,6 +15,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from relaxkit.cones import packed_entry, packing_scale, unpack
+from relaxkit.linalg import banded
 from relaxkit.linalg.arrays import EPS, Floats, Ints, Sparse, marked, totals
 from relaxkit.linalg.compensated import exact_values
 from relaxkit.linalg.dense import cholesky
@@ -33,6 +34,8 @@ _CREDITED = 0.5
 _ROUNDING = 4 * EPS
 _LARGEST = 1e100
 """Beyond this a square may overflow."""
+_BANDED_FROM, _BANDED_ENTRIES_PER_ROW = 500, 4
+"""A matrix this large and this sparse is mostly a mesh, whose band is far quicker to factorise than the whole."""
 
 
 def is_feasible(program: Program, z: Floats, ranges: Floats | None = None) -> bool:
@@ -97,8 +100,15 @@ def _misses(program: Program, z: Floats, moves: Floats) -> Iterator[tuple[Floats
         )
     for order, start in zip(cones.semidefinite, cones.semidefinite_starts, strict=True):
         own = np.arange(start, start + order * (order + 1) // 2)
-        if cholesky(unpack(values[own], order)) is None:
+        if not _is_definite(values[start : start + len(own)], order):
             yield _matrix_misses(program, rows.take(own), unpack(values[own], order), z, moves)
+
+
+def _is_definite(packed: Floats, order: int) -> bool:
+    if order < _BANDED_FROM or np.count_nonzero(packed) > _BANDED_ENTRIES_PER_ROW * order:
+        return cholesky(unpack(packed, order)) is not None
+    row, column = packed_entry(used := packed.nonzero()[0])
+    return banded.is_definite(row, column, packed[used] / packing_scale(row, column), order)
 
 
 def _mended(program: Program, slopes: Sparse, z: Floats, moves: Floats) -> Floats:
