@@ -23,6 +23,7 @@ from benchmarks.page import Table
 from benchmarks.peers import ACCURACY, Csdp, Job, is_accurate
 from benchmarks.timing import Time
 from relaxkit.checker import definite
+from relaxkit.cones import semidefinite
 
 LONGEST = 20.0
 SHORTEST_CAP, LONGEST_CAP = 1.5 * COUNTED_FROM, 10.0
@@ -94,9 +95,13 @@ def time_ours(road, limit=LONGEST):
 
 def cholesky_seconds(case):
     """The time of LAPACK's Cholesky factorisation alone, at the largest order at which our proof calls it."""
-    with mock.patch.object(definite, "lapack", wraps=lapack) as spy:
+    with (
+        mock.patch.object(definite, "lapack", wraps=lapack) as on_slack,
+        mock.patch.object(semidefinite, "all_definite", wraps=semidefinite.all_definite) as on_multipliers,
+    ):
         case.solve(LONGEST)
-    order = max((len(call.args[0]) for call in spy.dpotrf.call_args_list), default=1)
+    calls = [*on_slack.dpotrf.call_args_list, *on_multipliers.call_args_list]
+    order = max((call.args[0].shape[-1] for call in calls), default=1)
     times = []
     for _ in range(3):
         matrix = np.full((order, order), 1 / order, order="F")
