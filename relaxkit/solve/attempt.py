@@ -134,16 +134,17 @@ class _Proof:
         aim = value if is_solved else min(value, float(solution.multipliers[0]))
         target = aim - _PROOF_SHARE * self._allowance(aim)
         found = self._proven(solution.multipliers, target, persist)
+        innermost = solution.multipliers
         if found < target and inner.earlier and self._prices:
-            earlier = task.scaling.back(self._plan.layout[1](inner.earlier))
-            found = max(found, self._proven(earlier.multipliers, target, False))
+            innermost = task.scaling.back(self._plan.layout[1](inner.earlier)).multipliers
+            found = max(found, self._proven(innermost, target, False))
         if found == -math.inf:
             self._keep(task.lift.term_by_term)
         if self._is_close(solution):
             return True
         if is_solved and self._prices and (face := dual_face(task.lifted)) is not None:
             self._prices = []
-            self._proven(projected_on(face, task.lifted, solution.multipliers), target, False, face)
+            self._proven(projected_on(face, task.lifted, innermost), target, False, face)
             if not self._is_close(solution):
                 self._prove_on(face)
             return self._is_close(solution)
