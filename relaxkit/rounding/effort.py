@@ -35,7 +35,7 @@ _FEWEST_DESCENTS, _DESCENTS, _CONTINUOUS_DESCENTS = 3, 30, 1000
 """Discrete moves soon run out, while continuous ones converge only linearly."""
 
 _DEARER_WITH_ROWS = 4
-"""Each row makes a step dearer, up to this factor, since a move that a row forbids tries several partners."""
+"""Even one row makes an interpreted step this many times dearer, since a move that a row forbids tries several partners."""
 
 
 class Effort(NamedTuple):
@@ -73,4 +73,4 @@ def descents_for(landscape: Landscape) -> int:
 def interpreted_steps(landscape: Landscape, passes: int) -> float:
     """The work of one run as `Kernel` counts it, with a few descents, and a third of the slopes updated at a step."""
     size = int(landscape.movable.sum())
-    return size * (passes + 5) * (8 + size // 3) * min(max(landscape.rows.count, 1), _DEARER_WITH_ROWS)
+    return size * (passes + 5) * (8 + size // 3) * (_DEARER_WITH_ROWS if landscape.rows.count else 1)
