@@ -23,6 +23,9 @@ _RIDGE = 1e-14
 
 _LEAST_WEIGHT = 2.0**-48
 _MOST_ENTRIES = 4e6
+_MOST_GRAM_ENTRIES = 5e7
+"""A row on k open scalars puts k**2 entries in their Gram matrix. More than these take gigabytes."""
+
 _DOMINANT = 0.01
 """Gershgorin's floor under the eigenvalues will do if it is above this."""
 
@@ -76,6 +79,8 @@ def made_exact(lifted: Lifted, multipliers: Floats, is_open: Bools) -> tuple[Flo
         return multipliers, None
     residual, error = lagrangian.reduced_costs(multipliers)
     columns = (is_open & ((error > 0) | (residual != 0))).nonzero()[0]
+    if np.sum(np.diff(problem.matrix[:, columns].indptr) ** 2.0) > _MOST_GRAM_ENTRIES:
+        return multipliers, None
     # A multiplier close to its cone's boundary may hardly move.
     diagonal, weights = problem.cones.identity().nonzero()[0], np.zeros(len(multipliers))
     room = (np.abs(multipliers[diagonal]) / (np.abs(multipliers[diagonal]).max(initial=0) or 1)) ** 0.25

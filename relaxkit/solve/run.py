@@ -198,6 +198,8 @@ class Run:
         is_loose = is_wide & ~program.discrete & (np.minimum(-program.lower, program.upper) >= FAR)
         facts = Facts.of(program).after(DropCost(is_loose.nonzero()[0]))
         recipe = Recipe.plain(program)
+        if self.recipe.blocks.name == "chordal":
+            recipe = replace(recipe, blocks=self.recipe.blocks)
         reduced = recipe.reduce(facts)
         facts = reduced.facts
         if not reduced.infeasible:
