@@ -18,8 +18,8 @@ RACED_FROM = 57
 """With fewer buses neither side takes a tenth of a second."""
 
 
-def ours(text, order=1):
-    return power_flow(text, order).relax("chordal", order=order).solve()
+def ours(text, order=1, rounding=True):
+    return power_flow(text, order).relax("chordal", order=order).solve(rounding=rounding)
 
 
 def chordal_cliques(tails, heads):
@@ -89,15 +89,16 @@ def by_hand(text):
 
 def tables(options):
     columns = "Buses", "Order", "Bound", "Published bound", "Point", "Published point", "Ours"
-    table = Table("power-flow", *columns, "CVXPY's value", "CVXPY", "CVXPY / ours")
+    table = Table("power-flow", *columns, "CVXPY's value", "CVXPY", "CVXPY / ours", "CVXPY / our bound alone")
     for name, (path, facts) in instances("opf").items():
         text, count = path.read_text(), int(facts["buses"])
         for order in (1, 2)[: (1 + (count <= 5)) * options.wants(name)]:
             seconds, result = measured(partial(ours, text, order), seconds=4)
-            peer = ["", "", ""]
+            peer = [""] * 4
             if count >= RACED_FROM:
                 theirs, value = measured(partial(by_hand, text), seconds=4)
-                peer = [f"{value:.1f}", theirs, theirs / seconds]
+                alone = measured(partial(ours, text, rounding=False), seconds=4)[0]
+                peer = [f"{value:.1f}", theirs, theirs / seconds, theirs / alone]
             values = result.bound, facts["sdp_bound"], result.objective, facts["ac_local_objective"]
             table.add(count, order, *(f"{float(value):.1f}" for value in values), seconds, *peer)
     return [table]

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.preprocessing import scale
 
 import relaxkit as rk
@@ -127,18 +127,19 @@ def cases(seed):
             2, 12, 12
         )
         yield f"assignment {name}", assignment, assignment_peers, (A, B)
-    for name in ("keller4", "brock200_1"):
+    for name in ("keller4", "brock200_1", "sanr400_0.5"):
         lines = instances("dimacs")[f"{name}.stb"][0].read_text().splitlines()
         ends = np.array([line.split()[1:] for line in lines if line.startswith("e")], int).T - 1
         graph = sparse.coo_array((np.ones(ends.shape[1]), ends), shape=(ends.max() + 1,) * 2)
         for kind in ("theta", "theta-plus"):
             yield f"{kind} {name}", theta, theta_peers, (graph + graph.T, kind == "theta-plus")
     rng = np.random.default_rng(seed)
-    for n, k in ((150, 3), (250, 5)):
+    for n, k in ((150, 3), (250, 5), (500, 4)):
         A = np.triu(rng.random((n, n)) < 0.2, 1) * 1.0
         yield f"max-{k}-cut {n}", max_k_cut, max_k_cut_peers, (A + A.T, k)
     yield "k-means iris", k_means, k_means_peers, (load_iris().data, 3)
     yield "k-means wine", k_means, k_means_peers, (scale(load_wine().data), 3)
+    yield "k-means digits 400", k_means, k_means_peers, (load_digits().data[:400], 10)
 
 
 def peer_time(formulations, ours, cap):

@@ -6,7 +6,18 @@ import pytest
 
 from relaxkit.backend import load_backend
 
-CONIC = ["lowrank", "interior", "splitting", "clarabel", "cvxopt", "picos", "scs", "mosek", "mosek-stand-in"]
+CONIC = [
+    "lowrank",
+    "interior",
+    "splitting",
+    "sparse",
+    "clarabel",
+    "cvxopt",
+    "picos",
+    "scs",
+    "mosek",
+    "mosek-stand-in",
+]
 
 
 def usable(name, monkeypatch):

@@ -32,6 +32,8 @@ class Size:
     """The `effective_lengths` of the rows on X, followed by one for each null vector."""
     entry_rows: int = 0
     """How many linear rows speak of one entry of X, besides its first row, and of no scalar."""
+    pairs: float = 0.0
+    """The sum over the cones of the square of their number of coefficients. Each linear row is a cone."""
 
 
 class Estimate(NamedTuple):

@@ -147,6 +147,11 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
     nonzeros = problem.matrix.nnz + float(np.minimum(per_row, problem.order**2 / 2).sum())
     ties = ((rows.left != rows.right) & (rows.left != 0)) | rows.factored
     coupling = marked(rows.row[ties], cones.size) | (rows.lengths > 1) | (np.diff(problem.matrix.indptr) > 0)
+    # Null vectors change the basis, which fills each row on X.
+    filled = np.minimum(
+        per_row * (problem.order**2 if len(problem.null_vectors) else 1), problem.order**2 / 2
+    )
+    per_cone = totals(cones.owner, np.diff(problem.matrix.indptr) + filled, cones.count)
     primal = Size(
         scalars,
         nonzeros,
@@ -156,6 +161,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         problem.matrix.nnz + len(rows.row),
         np.append(effective_lengths(rows, problem.order), (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
         _entry_rows(problem),
+        float(per_cone @ per_cone),
     )
 
     split = cones.semidefinite_start
@@ -176,6 +182,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         coupled,
         int(nonzeros),
         on_matrices.astype(float),
+        pairs=float(filled.sum() ** 2 + np.sum(np.bincount(problem.matrix.indices) ** 2.0)),
     )
 
 
@@ -190,4 +197,4 @@ def _entry_rows(problem: ConicProblem) -> int:
 def _flattened(size: Size) -> Size:
     entries = sum(order * (order + 1) // 2 for order in size.orders)
     cones = replace(size.cones, semidefinite=(*size.cones.semidefinite, *size.orders))
-    return Size(size.scalars + entries, size.nonzeros + entries, cones)
+    return Size(size.scalars + entries, size.nonzeros + entries, cones, pairs=size.pairs)

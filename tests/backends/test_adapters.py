@@ -27,7 +27,7 @@ from relaxkit_backends._cvxopt_run import ConeRun
 from solver_names import CONIC, usable
 
 
-@pytest.fixture(params=[name for name in CONIC if name not in ("lowrank", "interior", "splitting")])
+@pytest.fixture(params=[name for name in CONIC if name not in ("lowrank", "interior", "sparse", "splitting")])
 def backend(request, monkeypatch):
     return load_backend(usable(request.param, monkeypatch))
 

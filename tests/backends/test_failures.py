@@ -44,7 +44,7 @@ def test_a_mosek_licence_without_cones_is_an_obstacle(monkeypatch):
     assert "PTON" in mosek_backend._licence_obstacle.__wrapped__()
 
 
-@pytest.mark.parametrize("name", ["lowrank", "interior", "splitting", "cvxopt", "clarabel"])
+@pytest.mark.parametrize("name", ["lowrank", "interior", "sparse", "splitting", "cvxopt", "clarabel"])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_matrix_inequality_whose_variables_are_all_fixed(name, sign):
     m = rk.Model()
