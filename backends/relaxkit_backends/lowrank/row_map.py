@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from relaxkit.conic import Floats, Quadratics, matrices_of, split_rows
+from relaxkit_backends.lowrank.running_product import RunningProduct
 
 _DENSE_SHARE, _LEAST_DENSE_TERMS = 1 / 8, 200
 """A constraint with more than this share of the entries, and this many, is quicker as a matrix in BLAS."""
@@ -30,6 +31,7 @@ class RowMap:
         self._dense, self._matrices, self._listed, terms = split_rows(functions, order, lambda _: most_terms)
         # The terms act on U, which is V followed by the products of their dense factors with V.
         self._terms, self._span = terms, order + len(terms.factors)
+        self._forward, self._backward = RunningProduct(terms.factors), RunningProduct(terms.factors.T)
         if len(terms.row):
             self._index_terms()
 
@@ -55,7 +57,8 @@ class RowMap:
 
     def values(self, V: Floats) -> Floats:
         """g(V). What `times_factor` needs of V is kept."""
-        U = self._extended = self._terms.extended(V)
+        has_factors, width = self._span > self._order, self._terms.factors.shape[1]
+        U = self._extended = np.concatenate([V, self._forward(V[:width])]) if has_factors else V
         values = np.zeros(self._count)
         if len(self._listed):
             entries = (U @ U.T.copy()).ravel() if self._reads_whole_gram else self._entries.on_gram(U)
@@ -76,8 +79,7 @@ class RowMap:
             self._sum.data = self._to_entries @ multipliers
             image = self._sum @ U
         if self._span > order:
-            factors = self._terms.factors
-            image[: factors.shape[1]] += factors.T @ image[order:]
+            image[: self._terms.factors.shape[1]] += self._backward(image[order:])
         if len(self._dense):
             image[:order] += (multipliers[self._dense] @ self._images).reshape(order, -1)
         return np.asarray(image[:order])

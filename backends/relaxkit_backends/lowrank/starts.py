@@ -13,7 +13,7 @@ from relaxkit_backends.lowrank.structure import Structure
 _RATIO_RANK, _SMALL_RATIO = 4, 30
 """The solution of a ratio is nearly an eigenvector, so above this order it starts with few columns."""
 _WIDE_RANK, _MANY_SPHERES = 16, 1000
-"""With this many fixed norms the solution has more columns than usual."""
+"""With this many fixed norms in the cost, the solution has more columns than usual."""
 
 _NEGLIGIBLE_DIRECTION = 1e-3
 """Beside the second singular value of a start, since the first may dwarf all others."""
@@ -48,7 +48,7 @@ def first_iterate(
     widest = max(problem.orders, default=0)
     if structure.is_ratio and widest > _SMALL_RATIO:
         usual_rank = _RATIO_RANK
-    elif structure.on_sphere.sum() >= _MANY_SPHERES:
+    elif (structure.on_sphere & ~structure.is_follower).sum() >= _MANY_SPHERES:
         usual_rank = _WIDE_RANK
     rank = min(widest, settings.options.get("rank", usual_rank))
     if start is None or not start.factor.any():

@@ -91,6 +91,11 @@ class Structure:
         is_free = np.append(is_free, np.zeros(len(terms.factors), bool))
         return np.asarray((terms.left == 0) & (terms.right > 0) & has_unit_row & is_free[terms.right])
 
+    @cached_property
+    def is_follower(self) -> Bools:
+        """The rows of V with a fixed norm and no cost, such as labels that only have to agree with their scores."""
+        return np.asarray(self.on_sphere & (self.cost.row_norms() == 0))
+
     @property
     def _has_only_linear_rows(self) -> bool:
         problem = self.problem

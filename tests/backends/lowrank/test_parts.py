@@ -15,6 +15,7 @@ from relaxkit_backends.lowrank.mixing.acceptance import Acceptance
 from relaxkit_backends.lowrank.mixing.sweeper import Sweeper
 from relaxkit_backends.lowrank.newton import inverse_hessian
 from relaxkit_backends.lowrank.row_map import RowMap
+from relaxkit_backends.lowrank.running_product import RunningProduct
 from relaxkit_backends.lowrank.slack import Slack
 from relaxkit_backends.lowrank.structure import Structure
 from solver_parts import block_problem, entry, functions_of, symmetric, unit_diagonal
@@ -144,3 +145,16 @@ def test_a_large_problem_sweeps_on_before_it_gains_columns():
     assert acceptance.needs_columns(condition=10)
     acceptance.note_widening()
     assert not acceptance.needs_columns(condition=10)
+
+
+def test_a_running_product_gains_digits_as_the_steps_shrink():
+    rng = np.random.default_rng(0)
+    A, V = rng.normal(size=(500, 500)), factor(500, 3)
+    product, errors = RunningProduct(A), []
+    for k in range(60):
+        V += 0.6**k * rng.normal(size=V.shape)
+        errors.append(np.abs(product(V) - A @ V).max())
+    assert 1e-9 < max(errors) < 1e-4
+    assert errors[-1] < 1e-12
+    for far in (1e60 * V, np.nan * V, V, V[:, :2]):
+        assert product(far) == pytest.approx(A @ far, nan_ok=True)

@@ -3,8 +3,8 @@
 The *forms* are the dense vectors that the constraints multiply V by: their factors, and then the null vectors.
 U is V followed by `forms @ V`. A *slot* is a constraint together with one row of V that occurs in it.
 
-A *follower* is a row of V with a fixed norm and no cost, such as a label that only has to agree with a score. Nothing
-but the constraints holds it, so they damp it even while they are inactive. Otherwise it jumps in and out of them.
+Nothing but the constraints holds a *follower* (see `Structure.is_follower`), so they damp it even while they are
+inactive. Otherwise it jumps in and out of them.
 """
 
 from __future__ import annotations
@@ -99,9 +99,8 @@ class Couplings:
         own_share[on_form] = self.forms[partner[on_form] - order, coordinate[on_form]]
         curvature = totals(np.cumsum(opens_slot) - 1, weight * own_share / 2, len(first))
         slot_starts = coordinate[first].searchsorted(np.arange(order + 1))
-        is_follower = structure.on_sphere & (structure.cost.row_norms() == 0)
-        self._has_followers = bool(is_follower.mean() >= _MANY_FOLLOWERS)
-        is_damped = is_follower[coordinate[first]] & self._has_followers
+        self._has_followers = bool(structure.is_follower.mean() >= _MANY_FOLLOWERS)
+        is_damped = structure.is_follower[coordinate[first]] & self._has_followers
         self._slots = (
             slot_starts,
             row[first],
