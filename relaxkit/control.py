@@ -68,7 +68,7 @@ class Stopwatch:
 
 
 COMPILING = Stopwatch()
-"""The time that this process has spent on compiling its loops."""
+"""The time that this process has spent on loading the compiler and compiling its loops."""
 
 
 class Budget:

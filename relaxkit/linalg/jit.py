@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
+
+from relaxkit.control import COMPILING
 
 _STEPS_TO_LOAD_NUMBA = 600_000
 """The steps that the interpreter takes in about the time that Numba needs to load."""
@@ -17,7 +20,7 @@ _MOST_INTERPRETED_STEPS = 20_000
 
 _OWN_FILES = [Path(__file__).with_name(name) for name in ("jit.py", "lanes.py", "lanes_compiled.py")]
 _INLINED: set[Callable[..., Any]] = set()
-_COMPILING = threading.Lock()
+_LOCK = threading.Lock()
 
 
 class Kernel:
@@ -49,14 +52,12 @@ class Kernel:
         self._spent += steps
         if steps <= _MOST_INTERPRETED_STEPS if self._reorder else self._spent <= _STEPS_TO_LOAD_NUMBA:
             return self._function
-        with _COMPILING:
+        with _LOCK:
             self._compiled = self._compiled or self._compile()
         return self._compiled
 
     def _compile(self) -> Any:
-        import numba
-
-        import_module(f"{__package__}.lanes_compiled")
+        numba = _loaded_numba()
         import_module(f"{__package__}.compiler_watch").watch(self._function)
         options = {
             "nogil": True,
@@ -74,6 +75,20 @@ class Kernel:
             except RuntimeError:
                 pass  # Numba has found no folder that it may write to.
         return numba.njit(**options)(self._function)
+
+
+@cache
+def _loaded_numba() -> Any:
+    """Loading it takes up to a second, which is kept off time limits as compiling is."""
+    COMPILING.start()
+    try:
+        import numba
+
+        import_module(f"{__package__}.lanes_compiled")
+        numba.core.registry.cpu_target.target_context.refresh()
+        return numba
+    finally:
+        COMPILING.stop()
 
 
 def _fingerprint(functions: Sequence[Callable[..., Any]]) -> str | None:

@@ -17,10 +17,19 @@ _NO_PULL = 1e-15
 """A shorter pull gives no direction. Its square is still a normal number in single precision."""
 
 
+def scratch_arrays(U: Any, low_rank: int, constraints: int) -> tuple[Any, ...]:
+    """The loop's working rows. Making them inside would add a second to its compiling. The last move stays 0."""
+    return tuple(
+        np.zeros((rows, U.shape[1]), U.dtype) for rows in (_PANEL, _PANEL + 1, low_rank, constraints)
+    )
+
+
 def _sweep(
     U: Any,
     each: tuple[int, ...],
     cost: tuple[Any, ...],
+    dense: Any,
+    scratch: tuple[Any, ...],
     bounds: Any,
     first_row: int,
     momentum: Any,
@@ -35,8 +44,10 @@ def _sweep(
         V, followed by the forms of the couplings times V.
     each
         One entry for each column; see `lanes`.
-    cost
-        From `Sweeper`.
+    cost, dense
+        From `Sweeper`. The second is None for a sparse cost, which spares compiling its part.
+    scratch
+        From `scratch_arrays`.
     bounds : ndarray of shape (order, 4)
         Each row's least and greatest length, and its least and greatest first entry.
     first_row
@@ -46,16 +57,15 @@ def _sweep(
     coupled
         None, or `Couplings.arrays`. Its values and multipliers are kept up to date.
     """
-    indptr, indices, data, dense, diagonal, vectors, weights = cost
+    indptr, indices, data, diagonal, vectors, weights = cost
+    products, moves, sums, slopes = scratch
     V = U[: len(bounds)]
     if coupled is not None:
         form_ptr, form_of, share, stiffness, shifts = coupled[0]
         slot_ptr, slot_row, slot_curvature, slot_idle, term_ptr, partner, weight = coupled[1]
         values, multipliers, rho, floors, step = coupled[2]
-        slopes = np.zeros((len(values), len(each)), V.dtype)
     number, is_large = V.dtype.type, V.size > _CACHED_ENTRIES
-    products, moves = np.zeros((_PANEL, len(each)), V.dtype), np.zeros((_PANEL, len(each)), V.dtype)
-    sums, zero, top = np.zeros((len(weights), len(each)), V.dtype), lanes.load(moves, 0, each), 0
+    zero, top = lanes.load(moves, _PANEL, each), 0
     for _ in range(count):
         for p in range(len(weights)):
             total = zero
@@ -69,7 +79,7 @@ def _sweep(
                 if is_large:
                     lanes.prefetch(V, indices[min(np.int64(e) + lanes.LOOKAHEAD, len(indices) - 1)], each)
                 pull = pull - data[e] * lanes.load(V, indices[e], each)
-            if i < len(dense):
+            if dense is not None and i < len(dense):
                 # BLAS multiplies a panel of rows at once; the moves made since then are added one by one.
                 if (i - first_row) % _PANEL == 0:
                     top = i
@@ -119,7 +129,7 @@ def _sweep(
                     V[i, 0] = min(max(V[i, 0], bounds[i, 2]), bounds[i, 3])
 
             # What depends on this row follows its move.
-            if len(dense) or len(weights):
+            if dense is not None or len(weights):
                 move = lanes.load(V, i, each) - old
                 lanes.store(moves, (i - first_row) % _PANEL, move)
                 for p in range(len(weights)):

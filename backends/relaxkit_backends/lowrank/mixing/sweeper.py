@@ -11,7 +11,7 @@ import numpy as np
 from relaxkit.conic import Floats, Settings, Solution, Status, lanes, no_columns, row_dots
 from relaxkit_backends.lowrank.accuracy import Errors, Infeasibility, judge, lowest_ritz_value
 from relaxkit_backends.lowrank.mixing.couplings import Couplings
-from relaxkit_backends.lowrank.mixing.kernel import sweep
+from relaxkit_backends.lowrank.mixing.kernel import scratch_arrays, sweep
 from relaxkit_backends.lowrank.structure import Structure
 
 Precision = type[np.floating[Any]]
@@ -85,7 +85,8 @@ class Sweeper:
         data = (
             U,
             (0,) * rank,
-            self._costs[precision],
+            *self._costs[precision],
+            scratch_arrays(U, len(self._structure.cost.weights), int(self._structure.is_coupling.sum())),
             self._bounds.astype(precision),
             int(self._holds_first_row),
         )
@@ -120,12 +121,9 @@ class Sweeper:
         self._costs = {}
 
     def _cost_arrays(self, precision: Precision) -> tuple[Any, ...]:
-        """The cost without its diagonal, in sparse rows or dense; then the diagonal, and the part of low rank."""
+        """The cost's sparse rows, its diagonal and its part of low rank; and then its dense rows, or None."""
         cost = self._structure.cost
-        dense, listed = (
-            np.zeros((0, 0), dtype=precision),
-            no_columns(cost.order) if self._is_dense else cost.base,
-        )
+        dense, listed = None, no_columns(cost.order) if self._is_dense else cost.base
         data = listed.data.astype(precision)
         if self._is_dense:
             whole = cost.base if cost.is_dense else cost.base.toarray()
@@ -139,9 +137,8 @@ class Sweeper:
             listed.indptr.astype(np.uint64),
             listed.indices.astype(np.int32, copy=False).view(np.uint32),
             data,
-            dense,
             *(part.astype(precision, order="C") for part in (cost.diagonal(), cost.vectors.T, cost.weights)),
-        )
+        ), dense
 
     def assess(self, V: Floats, settings: Settings) -> tuple[Solution, Errors]:
         """V as a solution, with the multipliers that make the residual S V least, and its errors."""
