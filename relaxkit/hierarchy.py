@@ -23,6 +23,9 @@ from relaxkit.solve.branch.options import TreeOptions
 from relaxkit.solve.moment_run import LinearRecipe, MomentRun
 from relaxkit.solve.recipe import Recipe
 
+_QUICK_BLOCK = 40
+"""Up to this order a moment matrix is solved in a fraction of a second. One of order 120 takes half a minute."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MomentRelaxation(Relaxation):
@@ -41,9 +44,29 @@ class MomentRelaxation(Relaxation):
 
     @cached_property
     def lift(self) -> MomentLift:
+        return self._lift_for(self.order)
+
+    def _lift_for(self, order: Order) -> MomentLift:
         facts = propagated(Facts.of(self.program))
-        frame = coordinates(facts.program, keeps_origin=self.order.blocks == "groups")
-        return MomentLift(facts, self.order, frame, bool(self._root.cuts))
+        frame = coordinates(facts.program, keeps_origin=order.blocks == "groups")
+        return MomentLift(facts, order, frame, bool(self._root.cuts))
+
+    def _solved_root(self, backend: ConicBackend | None, settings: Settings, request: Request) -> Result:
+        """Where `auto` has taken large blocks, the far smaller cliques of terms get a try at closing the gap."""
+        largest = max(self.lift.linear.facts.program.cones.semidefinite, default=0)
+        is_dear = (
+            self.order.blocks == "auto" and self.lift.layout.name == "chordal" and largest > _QUICK_BLOCK
+        )
+        if is_dear and request.rounding and not self._root.cuts:
+            terms = replace(self.order, blocks="terms")
+            first = MomentRun(self._root, terms, self._lift_for(terms), backend, settings, request).result()
+            if first.status is Status.OPTIMAL or settings.budget.exhausted():
+                return first
+            second = MomentRun(
+                self._root, self.order, self.lift, backend, settings, _from(first, request)
+            ).result()
+            return _with_better_proof(second, first, settings.tol)
+        return MomentRun(self._root, self.order, self.lift, backend, settings, request).result()
 
     def _solved(
         self, backend: ConicBackend | None, settings: Settings, request: Request, tree: TreeOptions | None
@@ -51,23 +74,13 @@ class MomentRelaxation(Relaxation):
         if self.recipe.reduced.infeasible:
             return super()._solved(backend, settings, request, tree)
         own = settings if tree is None else replace(settings, max_iterations=None)
-        root = MomentRun(self._root, self.order, self.lift, backend, own, request).result()
+        root = self._solved_root(backend, own, request)
         if tree is None:
             return root
         if root.status in (Status.OPTIMAL, Status.INFEASIBLE, *LIMITS):
             return replace(root, solver="branch" if backend is None else f"branch:{backend.name}", nodes=1)
-        point = request.point if root._point is None else root._point
-        found = super()._solved(backend, settings, replace(request, point=point), tree)
-        sign = self.program.sign
-        if sign * found.bound >= sign * root.bound:
-            return found
-        proof = {name: getattr(root, name) for name in ("bound", "certificate", "failure_probability")}
-        joined = replace(found, **proof)
-        return (
-            replace(joined, status=Status.OPTIMAL)
-            if joined.gap is not None and joined.gap <= settings.tol
-            else joined
-        )
+        found = super()._solved(backend, settings, _from(root, request), tree)
+        return _with_better_proof(found, root, settings.tol)
 
     def _exported(self) -> ConicProblem:
         recipe = LinearRecipe.of(self.lift, self.recipe)
@@ -98,3 +111,18 @@ class MomentRelaxation(Relaxation):
             "variables": f"{len(self.lift.linear.monomials)} moments, for order {layout.order}",
             "rows": f"{cones.zero} equalities, {cones.nonnegative} inequalities",
         }
+
+
+def _from(earlier: Result, request: Request) -> Request:
+    """The request, with the point of an earlier solve to start from."""
+    return request if earlier._point is None else replace(request, point=earlier._point)
+
+
+def _with_better_proof(found: Result, earlier: Result, tol: float) -> Result:
+    sign = found.program.sign
+    if sign * found.bound >= sign * earlier.bound:
+        return found
+    joined = replace(
+        found, **{name: getattr(earlier, name) for name in ("bound", "certificate", "failure_probability")}
+    )
+    return replace(joined, status=Status.OPTIMAL) if joined.gap is not None and joined.gap <= tol else joined

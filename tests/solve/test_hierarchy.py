@@ -75,6 +75,23 @@ def test_sparse_families(family, published):
     assert relaxation.solve(rounding=False).bound == pytest.approx(published, rel=1e-4)
 
 
+def test_auto_tries_the_cliques_of_terms_before_a_large_moment_matrix():
+    model = on_balls(FAMILIES[1], 8)
+    quick, whole = model.relax().solve(), model.relax("chordal").solve()
+    assert (quick.status, quick.objective) == ("optimal", pytest.approx(whole.objective, rel=1e-4))
+    assert quick.rows < whole.rows / 2
+    assert rk.verify(model, quick.certificate) == quick.bound
+
+
+def test_auto_goes_on_to_the_large_moment_matrix_if_a_gap_is_left():
+    model, A = rk.Model(), np.random.default_rng(1).normal(size=(9, 9))
+    x = model.continuous(9, lower=-1, upper=1)
+    model.minimize(x @ A @ x + A[0] @ x)
+    result, optimum = model.relax(order=2).solve(), model.solve("enumerate").objective
+    assert model.relax("terms", order=2).solve().status == "solved"
+    assert (result.status, result.objective) == ("optimal", pytest.approx(optimum, rel=1e-4))
+
+
 def test_low_autocorrelation():
     def energy(s):
         return sum((s[:-k] @ s[k:]) ** 2 for k in range(1, 7))
