@@ -65,7 +65,7 @@ class SparseInterior(ConicBackend):
         listed = size.nonzeros + size.cones.size + size.scalars
         pairs = max(size.pairs, float(np.sum(packed**2)))
         seconds = (
-            0.1 + 2e-7 * pairs + 1e-10 * float(np.sum(packed**3)) + 6e-6 * listed + 1e-4 * size.cones.zero
+            0.1 + 1e-7 * pairs + 5e-11 * float(np.sum(packed**3)) + 6e-6 * listed + 1e-4 * size.cones.zero
         )
         return Estimate(seconds, _BYTES_PER_PAIR * pairs + 300 * listed)
 
