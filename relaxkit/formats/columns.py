@@ -27,7 +27,7 @@ _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD
 _AMOUNT = re.compile(
     rf"(?P<bracket>\()?(?P<sign>[+\N{{MINUS SIGN}}-])?\s*(?P<before>{_CURRENCY})?\s*"
     r"(?P<digits>[+\N{MINUS SIGN}-]?[.,]?\d(?:[\d.,'\s]*\d)?\.?(?:[eE][+-]?\d+)?)"
-    rf"\s*(?P<after>{_CURRENCY}|%|°?[^\W\d_]{{1,4}}|°)?(?(bracket)\))"
+    rf"\s*(?P<after>{_CURRENCY}|%|(?!(?:st|nd|rd|th)$)°?[^\W\d_]{{1,4}}|°)?(?(bracket)\))"
 )
 _CLOCK = re.compile(r"(\d{1,3})[:.]([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}\b")

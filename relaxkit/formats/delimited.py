@@ -25,6 +25,8 @@ _REMARK_NAME = re.compile(r"(.* )?(name|note|remark|comment|description)s?")
 _FEWEST_COUNTED = 10
 """Fewer rows may rise by 1 by chance."""
 
+_YEARS = (1800, 2100)
+
 
 def read_delimited(
     path: Path,
@@ -110,10 +112,16 @@ def _is_id(grid: Grid, place: int) -> bool:
         return True
     if all(map(is_missing, cells)) or is_free_text(cells, is_named_so=bool(_REMARK_NAME.fullmatch(words))):
         return True
-    # A count may skip deleted rows, or start again with each group. Beside only the labels, it is the feature.
-    if len(cells) < _FEWEST_COUNTED or (place and len(grid.columns) == 2):
+    # Beside only the labels, a count is the feature.
+    return not (place and len(grid.columns) == 2) and _counts_rows(cells)
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    """A count may skip deleted rows, or start again once or twice. The periods of a panel start again far
+    more often, and they are a feature, as years are."""
+    digits = [cell.strip().removesuffix(".0") for cell in cells]
+    if len(cells) < _FEWEST_COUNTED or not all(map(str.isdecimal, digits)):
         return False
-    counts = [cell.strip().removesuffix(".0") for cell in cells]
-    return all(map(str.isdecimal, counts)) and bool(
-        (np.diff(np.array(counts, dtype=float)) == 1).mean() >= 0.9
-    )
+    counts = np.array(digits, dtype=float)
+    are_years = _YEARS[0] <= counts.min() and counts.max() <= _YEARS[1]
+    return bool((np.diff(counts) == 1).mean() >= 0.9 and 3 * len(set(digits)) >= len(cells) and not are_years)

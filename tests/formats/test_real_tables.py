@@ -67,7 +67,7 @@ def test_the_option_settles_an_ambiguous_date(column):
 
 @pytest.mark.parametrize(
     "cells",
-    [["red", "blue", "red"], ["TRUE", "FALSE", "TRUE"], ["1st", "2nd", "3rd"] * 2, ["0", "1", "2", "3+"] * 3],
+    [["red", "blue", "red"], ["TRUE", "FALSE", "TRUE"], ["1st"] * 5 + ["2nd"], ["0", "1", "2", "3+"] * 3],
 )
 def test_words_are_categories(column, cells):
     assert list(column(cells)) == cells
@@ -169,6 +169,12 @@ def test_a_word_for_no_label(written, labels, options, expected):
 def test_a_count_of_the_rows_is_no_feature(written, name, counts):
     rows = [[n * n % 7, count, "ab"[n // 20]] for n, count in enumerate(counts)]
     assert read_table(written("a.csv", text_of([["x", name, "kind"], *rows]))).feature_names == ("x",)
+
+
+@pytest.mark.parametrize("periods", [[*range(1, 13)] * 5, range(1960, 2020)])
+def test_months_of_a_panel_and_years_are_features(written, periods):
+    rows = [[n * n % 7, period, "ab"[n // 30]] for n, period in enumerate(periods)]
+    assert read_table(written("a.csv", text_of([["x", "t", "kind"], *rows]))).feature_names == ("x", "t")
 
 
 def test_a_users_own_score_is_a_feature(written):
