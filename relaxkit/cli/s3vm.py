@@ -142,6 +142,8 @@ def s3vm(
     if out:
         found.write(out, table)
     if save:
+        # The solved models are as large as a kernel matrix for each class, and no prediction needs them.
+        del classifier.results_
         save_model(classifier, save)
         output.tell("wrote", save)
     if plot:
