@@ -17,6 +17,7 @@ from sklearn.cluster import SpectralClustering
 from sklearn.metrics import pairwise
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
+from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
 import relaxkit as rk
@@ -152,26 +153,41 @@ def speed(options):
         )
 
 
-def large_fit(kernel, count):
-    rng = np.random.default_rng(0)
-    if kernel in ("graph", "auto"):
+def large_fit(kernel, count, classes):
+    """Two moons, or 20 features of which 8 tell the classes apart."""
+    if classes == "moons":
         X, truth = datasets.make_moons(count, noise=0.12, random_state=0)
     else:
-        truth = rng.integers(2, size=count)
-        X = rng.normal(size=(count, 20)) + 0.8 * truth[:, None]
-    started = time.perf_counter()
-    model = S3VMClassifier(kernel).fit(X, np.where(np.arange(count) < 100, truth, -1))
-    seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return seconds, peak, 100 * (model.transduction_ != truth).mean(), model.result_.status, model.result_.gap
+        X, truth = datasets.make_classification(
+            count, 20, n_informative=8, n_classes=classes, class_sep=1.5, random_state=0
+        )
+    y, figures = np.where(np.arange(count) < 100, truth, -1), []
+    # The first fit loads Numba.
+    S3VMClassifier(kernel).fit(X[:400], y[:400])
+    for model in (S3VMClassifier(kernel), LabelSpreading("knn")):
+        started = time.process_time()
+        model.fit(X, y)
+        figures += [time.process_time() - started, 100 * (model.transduction_ != truth).mean()]
+        if isinstance(model, S3VMClassifier):
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            figures += [peak, ", ".join({str(result.status) for result in model.results_})]
+    return figures
 
 
 def size(options):
-    """Large fits with 100 labels, each in a process of its own."""
-    header("Kernel", "Points", "Seconds", "Peak GB", "Error %", "Status", "Gap")
-    for kernel, count in {"gaussian": 10_000, "linear": 100_000, "graph": 100_000, "auto": 20_000}.items():
-        if kernel in (options.sets or [kernel]):
+    """Large fits with 100 labels, each in a process of its own, in processor seconds."""
+    ours = "Seconds", "Error %", "Peak GB", "Status"
+    header("Kernel", "Points", "Classes", *ours, "LabelSpreading, seconds", "Its error %")
+    for case in (
+        ("auto", 100_000, "moons"),
+        ("auto", 100_000, 3),
+        ("gaussian", 10_000, 2),
+        ("linear", 100_000, 2),
+        ("graph", 100_000, "moons"),
+    ):
+        if case[0] in (options.sets or [case[0]]):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                print_row(kernel, count, *process.submit(large_fit, kernel, count).result())
+                print_row(*case, *process.submit(large_fit, *case).result())
 
 
 def cut_cost(A, side):

@@ -189,11 +189,10 @@ def study(tables, options):
     for name, (load, label) in tables.items():
         frame = load()
         truth, X = np.unique(frame[label], return_inverse=True)[1], prepared(frame.drop(columns=label))
-        for count in options.labels:
-            for split in range(options.splits):
-                known = labelled_rows(truth, count, split)
-                run = {"Table": name, "Labels": count}
-                yield run | ours(frame, label, truth, known) | cached_peers(X, truth, known)
+        for split, count in enumerate(np.geomspace(12, 100, options.splits).round().astype(int)):
+            known = labelled_rows(truth, count, split)
+            run = {"Table": name, "Labels": "12 to 34 labels" if count < 35 else "35 to 100 labels"}
+            yield run | ours(frame, label, truth, known) | cached_peers(X, truth, known)
 
 
 def report(group, runs):
@@ -201,9 +200,7 @@ def report(group, runs):
     print_row(group.capitalize(), *columns)
     print_row(*["---"] * (1 + len(columns)))
     by_table, by_count = (runs.groupby(key, sort=False)[columns].mean() for key in ("Table", "Labels"))
-    means = pd.concat(
-        [by_table, by_count.rename("{} labels".format), runs[columns].mean().to_frame("Mean").T]
-    )
+    means = pd.concat([by_table, by_count, runs[columns].mean().to_frame("Mean").T])
     for name, row in means.iterrows():
         print_row(name, *(f"{figure:.{2 if 'loss' in column else 1}f}" for column, figure in row.items()))
     print()
@@ -214,8 +211,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "names", nargs="*", help="development, held-out, fresh, or names of tables; by default all"
     )
-    parser.add_argument("--labels", type=int, nargs="+", default=[12, 30, 100])
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=10, help="their numbers of labels rise from 12 to 100")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' figures between runs")
     arguments = parser.parse_args()
     for title, all_tables in GROUPS.items():

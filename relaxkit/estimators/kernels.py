@@ -18,10 +18,13 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from relaxkit.errors import ModelError
 from relaxkit.estimators.scaling import dense
-from relaxkit.linalg.arrays import Bools, Floats, Ints, Sparse
+from relaxkit.linalg.arrays import Bools, Floats, Ints, Sparse, row_dots
 
 Function = Callable[[Any], Floats]
 """Takes points to values. Those made here can be pickled, and keep no kernel matrix alive."""
+
+_FARTHEST, _LEAST_EXPONENT = 1e6, -40
+"""In single precision these keep squares from overflowing, and products from the slow subnormal numbers."""
 
 
 class Kernel(ABC):
@@ -63,19 +66,33 @@ class Gaussian(Kernel):
     def __init__(self, X: Any, width: float = 1.0) -> None:
         squares = euclidean_distances(X[:: 1 + X.shape[0] // 2000], squared=True)
         squares = squares[np.triu(squares > 1e-14 * squares.max())]
-        self._X, self._between = X, partial(_gaussian, width**2 * np.median(squares) if len(squares) else 1.0)
+        self._X, self._variance = X, width**2 * np.median(squares) if len(squares) else 1.0
 
     def matrix(self) -> Floats:
-        return self._between(self._X, self._X)
+        return _gaussian(self._variance, self._X, self._X)
 
     def expansion(self, weights: Floats) -> Function:
-        return partial(_expanded, self._between, self._X, weights)
+        """Weights in single precision ask for that precision, in which dense points take a third of the time."""
+        is_single = weights.dtype == np.float32 and not sparse.issparse(self._X)
+        return partial(
+            _expanded, partial(_single_gaussian if is_single else _gaussian, self._variance), self._X, weights
+        )
 
 
 def _gaussian(variance: float, X: Any, Y: Any) -> Floats:
     K: Floats = euclidean_distances(X, Y, squared=True)
     K *= -0.5 / variance
     return np.exp(K, out=K)
+
+
+def _single_gaussian(variance: float, X: Floats, Y: Floats) -> Floats:
+    """The exponent x'y - |x|^2 / 2 - |y|^2 / 2 is one product, of points with two more coordinates."""
+    centre, unit = np.median(Y, axis=0), variance**0.5
+    X, Y = ((dense(each) - centre).clip(-_FARTHEST * unit, _FARTHEST * unit) / unit for each in (X, Y))
+    left = np.column_stack([X, -row_dots(X, X) / 2, np.ones(len(X))])
+    right = np.column_stack([Y, np.ones(len(Y)), -row_dots(Y, Y) / 2])
+    K: Any = left.astype(np.float32) @ right.astype(np.float32).T
+    return np.asarray(np.exp(K.clip(_LEAST_EXPONENT, 0, out=K), out=K))
 
 
 class Linear(Kernel):
@@ -235,16 +252,18 @@ def _interpolated(index: Any, values: Floats, X: Any) -> Floats:
     return np.asarray(_by_rows(weights / weights.sum(axis=1, keepdims=True), nearest, len(values)) @ values)
 
 
-def _joined(points: Any, squares: Floats, degrees: Floats, X: Any) -> Floats:
+def _joined(points: Any, squares: Floats, degrees: Floats, X: Any) -> Sparse:
     """Each point's row of the normalised affinity, were it a node. A training point gets its own value."""
     apart, count = euclidean_distances(X, points, squared=True), squares.shape[1]
-    reaches = np.partition(apart, count - 1, axis=1)[:, [count - 1]]
-    links = 0.5 * (apart <= reaches) + 0.5 * (apart <= squares[:, -1])
-    W = links * _edge_weights(apart, squares.mean())
-    W /= np.sqrt(W.sum(axis=1, keepdims=True) * degrees)
-    same = apart <= 1e-9 * squares.mean()
-    copies = same.sum(axis=1, keepdims=True)
-    return np.asarray(np.where(copies, same / copies.clip(1), W))
+    reaches = np.partition(apart, count - 1, axis=1)[:, count - 1]
+    rows, nodes = np.nonzero((apart <= reaches[:, None]) | (apart <= squares[:, -1]))
+    lengths, size = apart[rows, nodes], len(apart)
+    links = 0.5 * (lengths <= reaches[rows]) + 0.5 * (lengths <= squares[nodes, -1])
+    weights = links * _edge_weights(lengths, squares.mean())
+    weights /= np.sqrt(np.bincount(rows, weights, size)[rows] * degrees[nodes])
+    same = lengths <= 1e-9 * squares.mean()
+    copies = np.bincount(rows, same, size)[rows]
+    return sparse.csr_array((np.where(copies, same / copies.clip(1), weights), (rows, nodes)), apart.shape)
 
 
 NAMED: dict[str, Callable[[Any], Kernel]] = {"linear": Linear, "gaussian": Gaussian, "graph": Graph}

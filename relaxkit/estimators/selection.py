@@ -112,7 +112,7 @@ class Mixture(Kernel):
 
     def expansion(self, weights: Floats) -> Function:
         parts = zip(self._weights, self._parts.values(), strict=True)
-        terms = [(kernel.expansion(weight * weights), columns) for weight, (kernel, columns) in parts]
+        terms = [(kernel.expansion(float(weight) * weights), columns) for weight, (kernel, columns) in parts]
         return partial(_mixed, self._components, terms)
 
 
@@ -245,4 +245,6 @@ def _leading_features(kernel: Kernel, X: Any, signs: Floats) -> Linear:
     regressions[known] = np.linalg.solve(K[np.ix_(known, known)] + variance + noise, signs[:, known].T)
     directions = np.hstack([axes, regressions / np.linalg.norm(regressions, axis=0)])
     directions -= directions.mean(axis=0)
-    return Linear(X, kernel.expansion(directions @ whitening(directions.T @ K @ directions)))
+    # Any features make a kernel, so rounding them costs nothing in the proof.
+    weights: Any = (directions @ whitening(directions.T @ K @ directions)).astype(np.float32)
+    return Linear(X, kernel.expansion(weights))

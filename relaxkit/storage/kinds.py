@@ -83,6 +83,7 @@ _KINDS: dict[str, tuple[Codec, str]] = {
     "decision": (_RECORD, "relaxkit.estimators.forms:Decision"),
     "kernel expansion": (ITSELF, "relaxkit.estimators.kernels:_expanded"),
     "gaussian kernel": (ITSELF, "relaxkit.estimators.kernels:_gaussian"),
+    "gaussian kernel in single precision": (ITSELF, "relaxkit.estimators.kernels:_single_gaussian"),
     "linear function": (ITSELF, "relaxkit.estimators.kernels:_product"),
     "bump features": (ITSELF, "relaxkit.estimators.kernels:_bumps"),
     "ramp features": (ITSELF, "relaxkit.estimators.steps:_ramps"),

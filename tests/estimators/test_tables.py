@@ -6,7 +6,14 @@ from scipy import special, stats
 from sklearn.datasets import make_blobs
 
 import relaxkit as rk
-from relaxkit.estimators import MultipleKernelSVC, NormalizedCut, NormalizedCutClassifier, S3VMClassifier
+from relaxkit.estimators import (
+    MultipleKernelSVC,
+    NormalizedCut,
+    NormalizedCutClassifier,
+    S3VMClassifier,
+    selection,
+)
+from relaxkit.estimators.kernels import Gaussian
 from relaxkit.estimators.scaling import Scaler
 from relaxkit.estimators.steps import Steps
 
@@ -151,3 +158,17 @@ def test_a_refit_leaves_nothing_of_the_first():
     fresh = S3VMClassifier("linear", tol=1e-2).fit(MEASURES[:30], truth)
     assert vars(model).keys() == vars(fresh).keys()
     assert model.decision_function(MEASURES) == pytest.approx(fresh.decision_function(MEASURES))
+
+
+def test_the_features_of_a_large_table_are_those_of_double_precision(tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "MOST_DENSE", 100)
+    monkeypatch.setattr(selection, "_LANDMARKS", 120)
+    model = S3VMClassifier(tol=1e-2).fit(MEASURES, hidden(SPECIES, 7))
+    assert (model.transduction_ == SPECIES).mean() > 0.93
+    rk.save(model, tmp_path / "model.rk")
+    scores = rk.load(tmp_path / "model.rk").decision_function(MEASURES)
+    assert scores == pytest.approx(model.transduction_scores_, abs=1e-4)
+
+    weights, kernel = np.random.default_rng(0).normal(size=len(MEASURES)), Gaussian(MEASURES + 1e6)
+    single = kernel.expansion(weights.astype(np.float32))(MEASURES + 1e6)
+    assert single == pytest.approx(Gaussian(MEASURES).matrix() @ weights, abs=1e-4)
