@@ -8,7 +8,11 @@ from scipy import sparse
 from relaxkit.checker.frame import block_entries
 from relaxkit.conic.convexity import is_convex
 from relaxkit.linalg.arrays import Bools, Ints, marked, totals
+from relaxkit.modeling.data import FAR
 from relaxkit.modeling.program import Program
+
+_CORE_PER_LONER = 20
+"""Loners join a core that is at least this many times their number, so that the matrix hardly grows."""
 
 
 def matrix_variables(program: Program) -> dict[int, Ints]:
@@ -75,3 +79,17 @@ def nonconvex_core(program: Program, seeds: Bools) -> Bools:
         if not tainted[of_row[row]] and not is_convex(terms.at_position(row).pruned()):
             tainted[of_row[row]] = True
     return np.asarray(seeds | (in_products & tainted[of_variable]))
+
+
+def with_loners(program: Program, core: Bools, movable: Bools) -> Bools:
+    """The core, and the other movable variables too if they are a few *loners*: boxed, linear and in no row.
+
+    The isolated nodes of a sparse box QP are such. Either role gives the same bound, but a single scalar would keep
+    the whole problem from the mixing method.
+    """
+    rest = movable & ~core
+    if not 0 < _CORE_PER_LONER * rest.sum() <= core.sum() or program.denominator is not None:
+        return core
+    is_boxed = np.maximum(-program.lower, program.upper) <= FAR
+    is_loner = is_boxed & ~program.in_products & ~program.rows.coordinates(program.width)
+    return movable if is_loner[rest].all() else core

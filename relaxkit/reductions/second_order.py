@@ -11,7 +11,7 @@ from relaxkit.checker.second_order import cone_terms
 from relaxkit.linalg.arrays import Bools, Ints, marked
 from relaxkit.modeling.program import Program
 from relaxkit.reductions.chain import Reduced
-from relaxkit.reductions.roles import nonconvex_core
+from relaxkit.reductions.roles import nonconvex_core, with_loners
 
 
 class Roles(NamedTuple):
@@ -44,7 +44,7 @@ def _lifted(reduced: Reduced, program: Program, wanted: Bools) -> tuple[Bools, B
     movable = ~program.fixed & ~reduced.kept
     in_products = program.in_products & movable
     seeds = movable & (wanted | program.two_valued | (program.discrete & in_products))
-    return in_products, nonconvex_core(program, seeds) & movable
+    return in_products, with_loners(program, nonconvex_core(program, seeds) & movable, movable)
 
 
 def _cone_rows(reduced: Reduced) -> Ints:

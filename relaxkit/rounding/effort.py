@@ -35,7 +35,7 @@ _FEWEST_DESCENTS, _DESCENTS, _CONTINUOUS_DESCENTS = 3, 30, 1000
 """Discrete moves soon run out, while continuous ones converge only linearly."""
 
 _DEARER_WITH_ROWS = 4
-"""Even one row makes an interpreted step this many times dearer, since a move that a row forbids tries several partners."""
+"""Even one row makes an interpreted step this many times dearer, since a forbidden move tries several partners."""
 
 
 class Effort(NamedTuple):

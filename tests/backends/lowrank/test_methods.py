@@ -77,6 +77,22 @@ def test_mixing_alone_solves_coupled_problems(constraints, methods):
     assert_is_tight(result, relaxation.solve("cvxopt", tol=1e-7, rounding=False).bound)
 
 
+def test_a_variable_in_no_product_leaves_a_box_qp_to_mixing(methods):
+    rng = np.random.default_rng(0)
+    Q, c, slopes = rng.normal(size=(70, 70)), rng.normal(size=70), np.array([2.0, -3, 0])
+
+    def solved(solver, loners, **settings):
+        m = rk.Model()
+        x = m.continuous(70, lower=0, upper=1)
+        m.minimize(x @ Q @ x + c @ x + (slopes @ m.continuous(3, -1, 4, name="t") if loners else 0))
+        return m.relax().solve(solver, **settings)
+
+    result = solved("lowrank", True)
+    assert methods == {"mixing_method"}
+    assert result["t"][:2].tolist() == [-1, 4]
+    assert_is_tight(result, solved("interior", False, tol=1e-7).relaxation_value - 14)
+
+
 @pytest.mark.parametrize("balance", [0.0, 2, 20])
 def test_mixing_alone_balances_labels_that_have_no_cost(balance, methods):
     classes = np.resize([1.0, 1, 1, -1], 60)
