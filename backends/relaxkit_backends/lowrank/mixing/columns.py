@@ -19,6 +19,8 @@ LOOSE_TOL = 2e-3
 _NARROW, _USUAL, _WIDE, _WIDEST = 8, 16, 32, 256
 _MOST_NARROW_ORDER, _MOST_USUAL_ORDER = 40, 1000
 """The rank of a solution grows with the order. These are the largest orders that start narrow, and as usual."""
+_MOST_USUAL_DENSE_ORDER = 2000
+"""Sweeps take most of the time on a dense cost, so there it pays to start as usual for longer."""
 
 _NEW_COLUMN_SIZE = 0.03
 """The size of an entry in a new column: enough to leave a saddle point, and too little to undo the progress."""
@@ -46,7 +48,10 @@ def first_factor(
         return _resumed(start.factor, _USUAL if structure.is_coupled else _NARROW, rng)
     order, norms = structure.order, structure.norms
     is_convex = not ((norms.lower > 0) | np.isfinite(norms.upper))[1:].any()
-    by_size = _WIDE if is_large(structure, settings) else _USUAL
+    is_wide = is_large(structure, settings) and (
+        not structure.cost.is_dense or order > _MOST_USUAL_DENSE_ORDER
+    )
+    by_size = _WIDE if is_wide else _USUAL
     usual = _NARROW if order <= _MOST_NARROW_ORDER or is_convex else by_size
     rank = _width(settings.options.get("rank", usual), _NARROW)
     # Uniform entries, for rows of about unit length.
