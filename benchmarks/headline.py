@@ -25,8 +25,8 @@ FAMILIES = {
 }
 PEER_NAMES = "DSDP", "CSDP", "SDPA", "SDPLR", "mixing", "SCS", "Clarabel", "PICOS"
 COUNTED_FROM = 0.1
-CAP_OVER_QUICKEST = 5
-"""A peer is stopped at this multiple of the quickest time so far, ours included."""
+PROFILE_RANGE = 3
+"""The profiles reach this multiple of the quickest time."""
 PLOT = page.PAGE.with_suffix(".svg")
 
 
@@ -135,11 +135,11 @@ def plot(problems, path=PLOT):
 
     with pyplot.rc_context({"svg.hashsalt": "relaxkit", "svg.fonttype": "none"}):
         figure, axes = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
-        factors = np.linspace(1, CAP_OVER_QUICKEST, 400)
+        factors = np.linspace(1, PROFILE_RANGE, 400)
         for name, ratios in profiles(problems).items():
             shares = 100 * np.searchsorted(ratios, factors, side="right") / len(ratios)
             axes.step(factors, shares, where="post", label=name, linewidth=2.5 if name == "relaxkit" else 1.2)
-        axes.set(xlim=(1, CAP_OVER_QUICKEST), ylim=(0, 102), xlabel="Time over that of the quickest solver")
+        axes.set(xlim=(1, PROFILE_RANGE), ylim=(0, 102), xlabel="Time over that of the quickest solver")
         axes.set(ylabel=f"Share of the {len(problems)} problems, %")
         figure.legend(loc="outside right upper", frameon=False)
         figure.savefig(path, metadata={"Date": None})

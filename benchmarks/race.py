@@ -17,7 +17,7 @@ from numba.core.event import install_recorder
 from scipy.linalg import lapack
 
 from benchmarks import headline
-from benchmarks.headline import CAP_OVER_QUICKEST, COUNTED_FROM
+from benchmarks.headline import COUNTED_FROM, PROFILE_RANGE
 from benchmarks.isolation import Capped
 from benchmarks.page import Table
 from benchmarks.peers import ACCURACY, Csdp, Job, is_accurate
@@ -27,6 +27,8 @@ from relaxkit.cones import semidefinite
 
 LONGEST = 20.0
 SHORTEST_CAP, LONGEST_CAP = 1.5 * COUNTED_FROM, 10.0
+CAP_OVER_OURS = 5
+"""A peer is stopped at this multiple of our time, or once it can neither be the best peer nor enter the profile."""
 STAGES = ("building", "lifting", "solving", "proving", "rounding")
 
 
@@ -103,7 +105,7 @@ def cholesky_seconds(case):
     calls = [*on_slack.dpotrf.call_args_list, *on_multipliers.call_args_list]
     order = max((call.args[0].shape[-1] for call in calls), default=1)
     times = []
-    for _ in range(3):
+    while len(times) < 3 and sum(times) < 1:
         matrix = np.full((order, order), 1 / order, order="F")
         np.fill_diagonal(matrix, 1.0)
         started = perf_counter()
@@ -135,12 +137,14 @@ class Field:
 
     def times(self, job, ours):
         """The time of each peer that takes the problem, or None if it sits out."""
-        times, size, longest = {}, job.sdp.order, min(CAP_OVER_QUICKEST * ours, LONGEST_CAP)
+        times, size, longest = {}, job.sdp.order, min(CAP_OVER_OURS * ours, LONGEST_CAP)
         # Where the last winner tells nothing, a short round comes first, to find a peer that caps the others.
-        trials = [longest / CAP_OVER_QUICKEST**2] if not self._alike and longest > 2 else []
+        trials = [longest / CAP_OVER_OURS**2] if not self._alike and longest > 2 else []
         for ceiling, peer in itertools.product([*trials, longest], self._order):
-            finished = [time.seconds for time in times.values() if time and not time.is_capped]
-            cap = max(min(ceiling, CAP_OVER_QUICKEST * min(finished, default=math.inf)), SHORTEST_CAP)
+            best = min(
+                (time.seconds for time in times.values() if time and not time.is_capped), default=math.inf
+            )
+            cap = max(min(ceiling, max(best, PROFILE_RANGE * min(best, ours))), SHORTEST_CAP)
             earlier = times.get(peer) or Time(0, True)
             if peer.takes(job.sdp) and earlier.is_capped and earlier.seconds < cap:
                 times[peer] = None if times and self._sits_out(peer, size, cap) else peer.time(job, cap)

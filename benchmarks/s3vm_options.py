@@ -1,7 +1,7 @@
 """What the hinge and a numeric balance cost, beside the default fit of `S3VMClassifier` on 1,500 points."""
 
 import statistics
-from time import perf_counter
+from time import process_time
 
 from benchmarks.page import Table
 from relaxkit.datasets import load_ssl_book
@@ -13,9 +13,9 @@ OPTIONS = {"hinge": {"loss": "hinge"}, "balance=100": {"balance": 100}, "balance
 
 def fitted(name, **parameters):
     X, y, _ = load_ssl_book(name)
-    started = perf_counter()
+    started = process_time()
     status = S3VMClassifier(**parameters).fit(X, y).result_.status
-    return perf_counter() - started, status
+    return process_time() - started, status
 
 
 def tables(options):
