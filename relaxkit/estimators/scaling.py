@@ -9,7 +9,7 @@ from scipy import sparse
 
 from relaxkit.errors import ModelError
 from relaxkit.estimators.solving import require_choice
-from relaxkit.linalg.arrays import Floats
+from relaxkit.linalg.arrays import Bools, Floats
 
 _FEWEST_TAMED = 20
 """With fewer rows, no value can be called wild."""
@@ -29,7 +29,8 @@ class Scaler:
         self._is_sparse = sparse.issparse(X)
         bulk = _Bulk(X) if scale and not self._is_sparse and X.shape[0] >= _FEWEST_TAMED else None
         if bulk:
-            X, self._limits = bulk.tamed(has_common_unit=True)
+            # In a common unit, a value does harm only if it is far out by the measure of the widest column.
+            X, self._limits = bulk.tamed(bulk.is_busy)[0], bulk.tamed(bulk.is_widest)[1]
         spans, filled = dense(X.max(axis=0) - X.min(axis=0)), dense((X != 0).mean(axis=0))
         if spans.any() and not 1e-100 < spans.max() < 1e100:
             raise ModelError(f"the widest feature spans {spans.max():g}, too extreme to square: rescale X")
@@ -47,7 +48,7 @@ class Scaler:
         if not (scale is True or is_mixed or spans.max() > 30 * busy.min(initial=np.inf)):
             return
         if bulk:
-            X, self._limits = bulk.tamed(has_common_unit=False)
+            X, self._limits = bulk.tamed(bulk.widths > 0)
             spans = np.ptp(X, axis=0)
         # Rare words and counts are measured by their range, since their deviation would inflate them.
         units = np.where(spans > 0, spans / 4, 1.0)
@@ -86,14 +87,17 @@ class _Bulk:
         places = [outer, count // 4, -1 - count // 4, -1 - outer]
         self._X = X
         self._low, first, third, self._high = np.sort(X, axis=0)[places]
-        self._is_busy = third > first
-
-    def tamed(self, has_common_unit: bool) -> tuple[Floats, tuple[Floats, Floats] | None]:
-        """X with wild values at the edge of the bulk, and the limits for the columns that have any."""
-        X, widths = self._X, self._high - self._low
+        self.widths: Floats = self._high - self._low
         # A column that mostly holds one value tells little of its own width.
-        is_known = self._is_busy if has_common_unit else widths > 0
-        widths = np.where(is_known, widths, widths[is_known].max(initial=0) or np.inf)
+        self.is_busy: Bools = third > first
+        self.is_widest: Bools = (self.widths == self.widths.max()) & self.is_busy.any()
+
+    def tamed(self, is_own: Bools) -> tuple[Floats, tuple[Floats, Floats] | None]:
+        """X with wild values at the edge of the bulk, and the limits for the columns that have any.
+
+        The columns `is_own` are measured by their own width, and the others by the widest of those.
+        """
+        X, widths = self._X, np.where(is_own, self.widths, self.widths[is_own].max(initial=0) or np.inf)
         lower, upper = self._low - widths, self._high + widths
         is_wild = (lower > X) | (upper < X)
         if not (has_wild := is_wild.any(axis=0)).any():

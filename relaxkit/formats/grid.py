@@ -168,8 +168,10 @@ class Grid:
 
 
 def _is_footnote(sheet: Sheet, number: int) -> bool:
-    """Whether a row is only a few words in its first cell, and longer than any cell that starts a full row."""
+    """Whether a row has only a first cell, with a rule such as ---, or with words unlike those of the full rows."""
     row = sheet.rows[number]
+    if filled(row) == 1 and re.fullmatch(r"[^\w\s]{3,}", row[0].strip()):
+        return True
     if filled(row) > 1 or " " not in row[0].strip():
         return False
     firsts = [other[0].strip() for other in sheet.rows[:number] if filled(other) > 1]

@@ -82,6 +82,13 @@ def test_one_wild_cell_changes_little(column, wild):
     assert (S3VMClassifier(tol=1e-2).fit(X, y).transduction_ == SPECIES).mean() > 0.93
 
 
+def test_in_a_common_unit_only_what_outdoes_every_column_is_wild():
+    X = np.random.default_rng(0).uniform(size=(100, 3)) * [10, 8, 2]
+    X[0, 2], X[1, 1] = 9, -999
+    changed = Scaler(X, shift=False)(X) != X
+    assert np.argwhere(changed).tolist() == [[1, 1]]
+
+
 def test_the_steps_are_the_intersection_kernel_on_ranks():
     X = np.random.default_rng(0).integers(6, size=(60, 3)) ** 3.0
     ranks = (stats.rankdata(X, axis=0) - 0.5) / 60

@@ -183,7 +183,7 @@ def test_a_users_own_score_is_a_feature(written):
 
 
 def test_a_footnote_is_no_row(written):
-    X, y = read(written("a.csv", "site,x,kind\nn,1,a\nn,2,b\ns,3,\n\nSource: our survey,,\n"))
+    X, y = read(written("a.csv", "site,x,kind\nn,1,a\nn,2,b\ns,3,\n\nSource: our survey,,\n```\n"))
     assert (list(X["site"]), list(y)) == (["n", "n", "s"], [0, 1, -1])
 
 
