@@ -27,7 +27,7 @@ def compare(
         ),
     ],
     relaxations: Annotated[
-        str, Option(metavar="A,B", help="shor, full, chordal, pairs, rlt, triangle, clique; + joins them.")
+        str, Option(metavar="A,B", help="shor, full, chordal, pairs, or names of cuts; + joins them.")
     ] = "shor",
     solvers: Annotated[
         str, Option("--solvers", "--solver", metavar="A,B", help="See 'relaxkit solvers'.")
