@@ -139,7 +139,7 @@ def test_a_large_problem_sweeps_on_before_it_gains_columns():
     acceptance = Acceptance(structure, Settings(), is_thin=True)
     assert not acceptance.trusts(0.5, condition=10)
     assert acceptance.trusts(0.2, condition=10)
-    for error in (0.2, 0.1):
+    for error in (0.2, 0.12):
         assert not acceptance.needs_columns(condition=10)
         acceptance.note_refusal(error)
     assert acceptance.needs_columns(condition=10)

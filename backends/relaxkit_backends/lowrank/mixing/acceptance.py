@@ -28,8 +28,8 @@ _DOUBT_PER_REFUSAL = 10
 _SHORTFALL_EXPONENT = 1 / 3
 """On a large problem without a spare column, the target shrinks by this power of what the condition number lacks.
 It is a fit to meshes of 10,000 to 30,000 nodes."""
-_REFUSALS_PER_RANK = 2
-"""A large problem gains columns only after so many refusals with those that it has."""
+_REFUSALS_PER_RANK, _CONVERGED_TARGET = 2, 0.06
+"""A large problem gains columns only after so many refusals with those that it has, or once its target is this low."""
 
 _FUTILE_REFUSALS, _FUTILE_ERROR, _FUTILE_CONDITION = 3, 1e-3, 1e6
 """So many refusals, at so small an error and with columns to spare, come from the proof's own rounding."""
@@ -66,7 +66,7 @@ class Acceptance:
 
     def needs_columns(self, condition: float) -> bool:
         """Whether V, converged at its rank, should be widened."""
-        if self._is_large and self.refusals < _REFUSALS_PER_RANK:
+        if self._is_large and self.refusals < _REFUSALS_PER_RANK and self.target > _CONVERGED_TARGET:
             return False
         return bool(condition < _SPARE_CONDITION * _DOUBT_PER_REFUSAL**self.refusals)
 

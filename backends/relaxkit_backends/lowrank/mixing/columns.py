@@ -19,7 +19,7 @@ LOOSE_TOL = 2e-3
 _NARROW, _USUAL, _WIDE, _WIDEST = 8, 16, 32, 256
 _MOST_NARROW_ORDER, _MOST_USUAL_ORDER = 40, 1000
 """The rank of a solution grows with the order. These are the largest orders that start narrow, and as usual."""
-_MOST_USUAL_DENSE_ORDER = 2000
+_MOST_USUAL_DENSE_ORDER = 1600
 """Sweeps take most of the time on a dense cost, so there it pays to start as usual for longer."""
 
 _NEW_COLUMN_SIZE = 0.03

@@ -57,6 +57,8 @@ _MANY_FOLLOWERS = 1 / 4
 """From this share of the rows, their slow turning sets the pace, and the tuning below applies."""
 _FOLLOWER_MOMENTUM, _FOLLOWER_STEP = 0.85, 0.2
 """They need much momentum from the start, and multipliers that wait for them."""
+_FOLLOWER_NULL_WEIGHT = 0.7
+"""In place of the usual weight, with which a null vector's multiplier runs ahead of them."""
 _FOLLOWER_DUAL_PER_PRIMAL, _FOLLOWER_MOMENTUM_UP, _MOST_FOLLOWER_MOMENTUM = 10, 0.02, 0.95
 """If the dual error is this much the larger, the weights fall, and the momentum rises by this step to this limit."""
 
@@ -119,6 +121,7 @@ class Couplings:
         response = totals(row, weight**2 * reach * compliance[coordinate], terms.count)
         members = totals(row[first], 1.0 * (compliance[coordinate[first]] > 0), terms.count)
         null_members, null_response = np.count_nonzero(null * compliance, axis=1), null**2 @ compliance
+        null_weight = _FOLLOWER_NULL_WEIGHT if self._has_followers else _NULL_WEIGHT
         self._floors = np.where(self._rows < problem.cones.zero, -1e300, 0.0)
         self._penalty = Penalty(
             project=partial(np.maximum, self._floors),
@@ -126,7 +129,7 @@ class Couplings:
             weight=members.clip(1) ** _MEMBER_EXPONENT / np.where(response > 0, response, 1),
             null=null,
             null_multipliers=np.zeros((len(null), 0)),
-            null_weight=(_NULL_WEIGHT * null_members.clip(1) ** _MEMBER_EXPONENT / null_response.clip(1e-9))[
+            null_weight=(null_weight * null_members.clip(1) ** _MEMBER_EXPONENT / null_response.clip(1e-9))[
                 :, None
             ],
         )
