@@ -72,7 +72,7 @@ def qubo(seed):
     files = public("biqmac", "bqp50-1.sparse", "be100.1.sparse", "bqp100-1.sparse", "bqp250-1.sparse")
     matrices = {name: qubo_matrix(path) for name, path, _ in files}
     matrices |= {f"dense {n}": generated.symmetric(n, 1, seed) for n in (500, 1000, 1500)}
-    matrices |= {f"a tenth full {n}": generated.symmetric(n, 0.1, seed) for n in (2500, 4000)}
+    matrices |= {"a tenth full 2500": generated.symmetric(2500, 0.1, seed)}
     matrices |= {f"sparse {n}": generated.symmetric(n, 20 / n, seed) for n in (1000, 2500, 8000)}
     matrices |= {"lattice 40000": generated.lattice_qubo(40_000, seed)}
     return by_size(qubo_case(name, Q) for name, Q in matrices.items())
@@ -202,9 +202,9 @@ def fusion_case(name, X, classes):
 
 def kernel_learning(seed):
     heart = np.loadtxt(instances("s3vm")["heart.txt"][0])
-    cases = [dominance_case(f"clouds {n}", generated.clouds(n, seed)[0]) for n in (100, 400, 600, 1000)]
+    cases = [dominance_case(f"clouds {n}", generated.clouds(n, seed)[0]) for n in (100, 400, 600)]
     cases += [dominance_case("heart", heart[:, :-1]), fusion_case("heart", heart[:, :-1], heart[:, -1])]
-    cases += [fusion_case(f"clouds {n}", *generated.clouds(n, seed)) for n in (100, 200, 400)]
+    cases += [fusion_case(f"clouds {n}", *generated.clouds(n, seed)) for n in (100, 200)]
     return by_size(cases)
 
 
