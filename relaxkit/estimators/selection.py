@@ -57,7 +57,7 @@ _MOST_ADDITIVE = 500
 _TABLE_DISTANCES, _TABLE_LINEAR, _TABLE_STEPS = Prior(0.15, 1.5), Prior(0.3, 2.0), Prior(0.4, 1.5)
 """Among columns in different units, distances mean little, and most labels follow a sum of the columns' effects.
 The columns share the steps' mean, and each has the whole shape: with less, a few labels pick a column by chance.
-The values are from the development half of benchmarks/real_tables.py, where a factor of 2 changes little."""
+The values are from the development tables of benchmarks/real_tables.py."""
 
 
 class Choice(NamedTuple):

@@ -12,7 +12,7 @@ from relaxkit.estimators.scaling import dense
 from relaxkit.linalg.arrays import Floats, Ints
 
 _STEPS = 24
-"""Steps in each column. More gain no accuracy with a few hundred labels."""
+"""Steps in each column. A few hundred labels cannot place a threshold much more finely."""
 
 _MOST_WEIGHED = 100
 """Up to this many columns each has its own weight. More share one, to save time."""

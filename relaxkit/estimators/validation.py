@@ -1,7 +1,7 @@
 """What held-out labels say: the accuracy to expect, and how sure a score is.
 
 Each fold of the labels is predicted from the others by kernel ridge regression, with the kernel's weights learned
-anew without it. The regression stands in for the S3VM, at a small part of its cost: their labels seldom differ.
+anew without it. The regression stands in for the S3VM, at a small part of its cost: it is about as accurate.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _FEW_LABELS = 50
 """Up to this many labels there are ten folds, since each label that is held out is missed. Above, five."""
 
 _USUAL_SLOPE, _SLOPE_DEVIATION = 2.2, 0.3
-"""A log-normal prior on the slope of the logits, from the development half of benchmarks/real_tables.py. It keeps
+"""A log-normal prior on the slope of the logits, from the development tables of benchmarks/real_tables.py. It keeps
 a dozen labels that all come out right from giving certainty."""
 
 
