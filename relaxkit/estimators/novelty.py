@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 from relaxkit.linalg.arrays import Bools
 
 _QUANTILE, _MARGIN = 0.9, 1.1
-"""On penguins, iris and wine, these mark two thirds of a class that has no label, and 5% to 10% of other rows."""
+"""These mark most of a class that has no label, and up to a tenth of other rows: see docs/tables.md."""
 
 _ROUNDING = 1e-6
 """A distance that comes from inner products is this inexact, relative to the points' size."""
