@@ -48,13 +48,13 @@ def test_raw_penguins_get_labels_and_an_honest_report(run):
 def test_the_output_can_be_given_back_with_more_labels(run, header):
     given = pd.read_csv("may.csv").iloc[:, [2, 3, 4, 5, 0]].dropna(how="all")
     given.to_csv("given.csv", index=False, header=header)
-    run("s3vm given.csv --tol 0.01 --out first.csv")
+    run("s3vm given.csv --kernel linear --tol 0.01 --out first.csv")
     first = pd.read_csv("first.csv", header=0 if header else None)
     first.iloc[2, 4] = given.iloc[2, 4] = "Adelie"
     first.to_csv("first.csv", index=False, header=header)
     given.to_csv("given.csv", index=False, header=header)
-    run("s3vm first.csv --tol 0.01 --out second.csv")
-    run("s3vm given.csv --tol 0.01 --out direct.csv")
+    run("s3vm first.csv --kernel linear --tol 0.01 --out second.csv")
+    run("s3vm given.csv --kernel linear --tol 0.01 --out direct.csv")
     assert Path("second.csv").read_text() == Path("direct.csv").read_text()
 
 

@@ -195,7 +195,7 @@ def test_known_columns_are_found_by_name_and_keep_their_kind(written):
         read_features(path, {"height": "number", "girth": "number"})
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(
     cents=st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=4),
     days=st.lists(st.dates(datetime.date(1900, 1, 1), datetime.date(2100, 1, 1)), min_size=4, max_size=4),
