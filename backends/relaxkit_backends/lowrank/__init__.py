@@ -5,8 +5,8 @@
 The problem in V is not convex. A stationary V solves the semidefinite problem if its slack matrix
 S = C - sum_i y_i A_i is semidefinite, and a negative eigenvector of S is a column to add to V.
 
-Four methods share this form. The first that suits the problem runs, and the next takes over if it stalls:
-`fiedler`, `mixing`, `newton` and `multipliers`.
+Five methods share this form. The first that suits the problem runs, and the next takes over if it stalls:
+`elimination`, `fiedler`, `mixing`, `newton` and `multipliers`.
 
 References
 ----------
@@ -21,6 +21,7 @@ from dataclasses import replace
 
 from relaxkit.conic import ConicBackend, ConicProblem, Estimate, Settings, Size, Solution, SolverError, Status
 from relaxkit_backends._starts import fitting_start
+from relaxkit_backends.lowrank.elimination import suits_elimination, variable_projection
 from relaxkit_backends.lowrank.estimate import estimate, fallback_estimate
 from relaxkit_backends.lowrank.fiedler import fiedler_iteration
 from relaxkit_backends.lowrank.mixing import mixing_method
@@ -65,6 +66,8 @@ class LowRank(ConicBackend):
     def _solutions(
         self, structure: Structure, settings: Settings, start: Solution | None
     ) -> Iterator[Solution]:
+        if start is None and suits_elimination(structure):
+            start = yield from variable_projection(structure, settings)
         if structure.suits_fiedler:
             stalled = yield from fiedler_iteration(structure, settings)
             if stalled is None:
