@@ -93,6 +93,7 @@ def tables(options):
     for name, (path, facts) in instances("opf").items():
         text, count = path.read_text(), int(facts["buses"])
         for order in (1, 2)[: (1 + (count <= 5)) * options.wants(name)]:
+            ours(text)  # This loads and compiles what the model needs.
             seconds, result = measured(partial(ours, text, order), seconds=4)
             peer = [""] * 4
             if count >= RACED_FROM:

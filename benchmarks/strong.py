@@ -166,6 +166,7 @@ def tables(options):
     )
     for name, solve, formulations, data in cases(options.seed):
         if options.wants(name):
+            solve(*data)  # This loads and compiles what the model needs.
             seconds, result = measured(partial(solve, *data), seconds=3)
             assert result.status in ("optimal", "solved")
             theirs = peer_time(formulations(*data), result, CAP * seconds)

@@ -28,6 +28,8 @@ than Newton rounds and L-BFGS."""
 _TOY_SECONDS, _SECONDS_PER_ROW, _UNCOUPLED_SWEEPS = 0.02, 2e-5, 2000
 _FEWEST_SWEEPS, _SWEEPS_PER_COUPLING, _MOST_EXTRA_SWEEPS = 100, 200, 1000
 """With constraints, it needs more sweeps for each of them that a row of V has to itself."""
+_MOST_EQUALITIES_PER_ROW = 15
+"""With more, as for theta of a dense graph, the solution has too high a rank."""
 _MOST_TERMS_PER_ORDER = 10
 """A longer constraint is in effect a dense matrix, which a sweep handles badly."""
 
@@ -85,7 +87,7 @@ def _by_coupled_mixing(size: Size) -> Trial | None:
     is_short = (
         lengths.max(initial=0) < _MOST_TERMS_PER_ORDER * order and terms < 2 * MOST_TERMS_PER_ROW * order
     )
-    if not (has_bounded_rows and is_short):
+    if not (has_bounded_rows and is_short) or cones.zero > _MOST_EQUALITIES_PER_ROW * order:
         return None
     sweeps = _FEWEST_SWEEPS + min(_SWEEPS_PER_COUPLING * size.coupling_rows // order, _MOST_EXTRA_SWEEPS)
     seconds = 1e-3 + sweeps * (6e-6 + 5e-8 * order + 2.5e-9 * terms)

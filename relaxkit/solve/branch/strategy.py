@@ -45,8 +45,10 @@ def _suits_branch(recipe: Recipe) -> bool:
     if program.cones.semidefinite or SignElimination.step_of(recipe.reduced.facts) or _chooses_sides(program):
         return True
     is_continuous = ~program.discrete & ~program.fixed
-    if (lift.core & ~lift.boxed & is_continuous).any():
-        return False
+    if (is_open := lift.core & ~lift.boxed & is_continuous).any():
+        # A convex cost boxes the variables once there is a point, and only their holes are left to split.
+        singles = recipe.reduced.singles
+        return bool((singles.hole_lower < singles.hole_upper)[is_open].all()) and is_convex(program.cost)
     if program.denominator is not None:
         return True
     # Switches and the amounts that they switch are SCIP's ground: its cutting planes and presolve are made for them.

@@ -25,6 +25,12 @@ def switched_amounts(m):
     m.add(x <= z)
 
 
+def dead_zone(m):
+    u = m.continuous(6)
+    m.add(u**2 >= 0.25)
+    m.minimize(rk.sum_squares(np.tri(6) @ u - 0.1) + u @ u)
+
+
 def best_subset(m):
     A, x, z = np.random.default_rng(0).normal(size=(40, 12)), m.continuous(12, lower=0, upper=1), m.binary(12)
     m.minimize(rk.sum_squares(A @ x - 1))
@@ -41,6 +47,7 @@ def best_subset(m):
         (rk.toys.s3vm(10), "branch", ("rlt", "sign")),
         (built(knapsack_of_prices), "scip", ("rlt", "clique")),
         (built(switched_amounts), "scip", ("rlt", "clique")),
+        (built(dead_zone), "branch", ("rlt", "sign")),
         (built(best_subset), "branch", ("rlt", "triangle")),
         (built(lambda m: m.minimize(m.continuous() * m.continuous())), "scip", ("rlt",)),
     ],
