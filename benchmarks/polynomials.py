@@ -70,6 +70,9 @@ def published(options):
             (seconds, result), row = measured(partial(ours, family, n)), known[family.__name__, n]
             bound, point = f"{result.bound:.7g}", f"{result.objective:.7g}"
             table.add(family.__name__, n, bound, row["bound"], point, seconds, row["seconds"])
+    if len(largest := [float(row["Seconds"]) for row in table.rows[2::3]]) == len(FAMILIES):
+        text = "At 1,000 variables we take {:.3g} s (Rosenbrock), {:.3g} s (Wood) and {:.3g} s (Broyden)."
+        table.note(text.format(*largest))
     return table
 
 
