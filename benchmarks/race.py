@@ -103,7 +103,7 @@ def cholesky_seconds(case):
     ):
         case.solve(LONGEST)
     calls = [*on_slack.dpotrf.call_args_list, *on_multipliers.call_args_list]
-    order = max((call.args[0].shape[-1] for call in calls), default=1)
+    order = max([1, *(call.args[0].shape[-1] for call in calls)])
     times = []
     while len(times) < 3 and sum(times) < 1:
         matrix = np.full((order, order), 1 / order, order="F")
