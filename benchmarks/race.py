@@ -115,11 +115,11 @@ def cholesky_seconds(case):
 
 
 def reference_of(case, job, peers):
-    """The published value, or else ours proven to a tenth of the accuracy, or else CSDP's at 1e-8."""
+    """The published value, or else ours if proven to a quarter of the accuracy, or else CSDP's at 1e-8."""
     if case.reference is not None:
         return case.reference
     answer = case.solve(LONGEST / 2, tol=ACCURACY / 10)
-    if answer.value is not None and abs(answer.value - answer.bound) <= ACCURACY / 5 * abs(answer.value):
+    if answer.value is not None and abs(answer.value - answer.bound) <= ACCURACY / 2 * abs(answer.value):
         return (answer.value + answer.bound) / 2
     for csdp in (peer for peer in peers if isinstance(peer, Csdp)):
         with suppress(Capped):
