@@ -73,4 +73,6 @@ def descents_for(landscape: Landscape) -> int:
 def interpreted_steps(landscape: Landscape, passes: int) -> float:
     """The work of one run as `Kernel` counts it, with a few descents, and a third of the slopes updated at a step."""
     size = int(landscape.movable.sum())
-    return size * (passes + 5) * (8 + size // 3) * (_DEARER_WITH_ROWS if landscape.rows.count else 1)
+    # The first row of a ratio mostly just keeps its denominator positive, and forbids next to no move.
+    has_rows = landscape.rows.count > (landscape.program.denominator is not None)
+    return size * (passes + 5) * (8 + size // 3) * (_DEARER_WITH_ROWS if has_rows else 1)
