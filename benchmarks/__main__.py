@@ -29,6 +29,7 @@ ON_REQUEST = (
     "s3vm-options",
     "scale",
     "small",
+    "spectral",
     "strong",
     "variety",
 )

@@ -11,9 +11,7 @@ from multiprocessing import get_context
 
 import numpy as np
 from scipy import sparse, stats
-from scipy.sparse.linalg import eigsh
 from sklearn import datasets
-from sklearn.cluster import SpectralClustering
 from sklearn.metrics import pairwise
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
@@ -22,8 +20,7 @@ from sklearn.svm import SVC
 
 import relaxkit as rk
 from relaxkit.datasets import SSL_BOOK, load_ssl_book
-from relaxkit.estimators import MultipleKernelSVC, NormalizedCut, S3VMClassifier
-from relaxkit.formats import read_graph
+from relaxkit.estimators import MultipleKernelSVC, S3VMClassifier
 from relaxkit.models.semi_supervised import kernel_factor
 from timing import instances, measured, print_row, timed
 
@@ -190,40 +187,6 @@ def size(options):
                 print_row(*case, *process.submit(large_fit, *case).result())
 
 
-def cut_cost(A, side):
-    return side @ A @ (1 - side) * (1 / (side @ A).sum() + 1 / ((1 - side) @ A).sum())
-
-
-def fiedler(A):
-    """The spectral bound, and the cost of the best threshold on its eigenvector."""
-    d = A.sum(axis=1)
-    D = sparse.diags_array(d, format="csc")
-    values, vectors = eigsh(D - A, 2, D, sigma=-1e-3)
-    order = np.argsort(vectors[:, values.argmax()])
-    earlier = sparse.tril(A[order][:, order], -1).sum(axis=1)
-    cut, volume = np.cumsum(d[order] - 2 * earlier)[:-1], np.cumsum(d[order])[:-1]
-    return values.max(), (cut / volume + cut / (d.sum() - volume)).min()
-
-
-def cuts(options):
-    """NormalizedCut beside the spectral methods on the connected graphs."""
-    costs = "Spectral bound", "Our bound", "Our cut", "Fiedler sweep", "SpectralClustering"
-    header("Graph", *costs, "Our seconds", "Its seconds", "Ours / its")
-    for name, (path, facts) in instances("graphs").items():
-        if facts["components"] == "1" and name in (options.sets or [name]):
-            A = sparse.csr_array(read_graph(path).adjacency)
-            A.indices, A.indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)
-            NormalizedCut(affinity="precomputed", time_limit=0.5).fit(A)  # Loads Numba.
-            seconds, ours = measured(partial(NormalizedCut(affinity="precomputed").fit, A))
-            theirs = SpectralClustering(2, affinity="precomputed", random_state=0)
-            their_seconds, side = measured(partial(theirs.fit_predict, A))
-            spectral, swept = fiedler(A)
-            costs = spectral, ours.result_.bound, ours.cost_, swept, cut_cost(A, side)
-            print_row(
-                name, *(f"{cost:.5g}" for cost in costs), seconds, their_seconds, seconds / their_seconds
-            )
-
-
 def cvxpy_fusion(kernels, y, C, nonnegative, solver, limit):
     """The cheapest form that CVXPY takes: a cone program for nonnegative weights, and otherwise the SDP."""
     import cvxpy as cp
@@ -283,7 +246,7 @@ def dominance(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (book, others, generated, speed, size, cuts, fusion, dominance)}
+    parts = {part.__name__: part for part in (book, others, generated, speed, size, fusion, dominance)}
     parser = argparse.ArgumentParser(
         description=" ".join(f"{name}: {part.__doc__}" for name, part in parts.items()).replace("%", "%%")
     )

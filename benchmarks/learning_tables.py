@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.page import Table, marked_names
 
-QUICK = ("speed", "cuts")
+QUICK = ("speed",)
 
 
 def learning_tables(options, quick):

@@ -26,13 +26,13 @@ class Time(NamedTuple):
         )
 
 
-def measured(run, seconds=2.0):
-    """The median wall time of `run`, and its last result. A quick run is repeated, and its first try left out."""
+def measured(run, seconds=2.0, clock=time.perf_counter):
+    """The median time of `run`, and its last result. A quick run is repeated, and its first try left out."""
     times, started = [], time.perf_counter()
     while not times or (time.perf_counter() - started < seconds and len(times) < 15):
-        before = time.perf_counter()
+        before = clock()
         result = run()
-        times.append(time.perf_counter() - before)
+        times.append(clock() - before)
     return statistics.median(times[1:] or times), result
 
 
