@@ -151,6 +151,13 @@ class Proof:
         cost[spins, spins] = 0
         self.bound = max(self.bound, self.over_denominator(-greatest(-cost, self.lower, self.upper)))
 
+    def CostLessRow(self, step):
+        assert step.multiple >= 0
+        cost = self.cost
+        self.cost = cost - Fraction(step.multiple) * self.signed_row(step.row)
+        self.TermByTerm(step)
+        self.cost = cost
+
     def Bound(self, step):
         given, slack = step.multipliers, step.multipliers.slack(self.facts)
         frame, coordinates = given.frame, slack.lagrangian.coordinates

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relaxkit.checker.intervals import CostLessRow
 from relaxkit.conic.problem import ConicProblem
 from relaxkit.linalg.arrays import Floats
 from relaxkit.modeling.program import Program
@@ -37,11 +38,16 @@ def stated_floor(problem: ConicProblem) -> Floats | None:
     return multipliers
 
 
-def has_numerator_floor(program: Program) -> bool:
-    """Whether an inequality of the program is a multiple of `numerator >= constant > 0`."""
+def floor_step(program: Program) -> CostLessRow | None:
+    """The step that bounds the cost or a numerator, if an inequality is a multiple of `cost >= constant > 0`."""
     points, cones = _points(program.width, np.random.default_rng(0)), program.cones
     rows = program.rows.at(points)[cones.zero : cones.linear]
-    return _highest_floor(program.cost.at(points)[0], rows) is not None
+    floor = _highest_floor(program.cost.at(points)[0], rows)
+    return floor and CostLessRow(cones.zero + floor.row, float(floor.multiple))
+
+
+def has_numerator_floor(program: Program) -> bool:
+    return floor_step(program) is not None
 
 
 def _points(width: int, rng: np.random.Generator) -> Floats:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relaxkit.certify.denominator import stated_floor
+from relaxkit.certify.grounding import grounded_bounds
 from relaxkit.certify.multipliers import is_unbalanced, made_exact, rebalanced
 from relaxkit.certify.shift import EIGENVALUES_UP_TO, best_floor, with_equalities
 from relaxkit.checker.definite import Prover
@@ -91,6 +92,12 @@ def prove_bound(
             if best.bound >= target:
                 return best
         is_small = max((problem.order, *problem.cones.semidefinite)) <= EIGENVALUES_UP_TO
+        for facts in () if is_small else grounded_bounds(lifted, multipliers, target, prover, persist):
+            best = max(best, facts, key=by_bound)
+            if best.bound >= target:
+                return best
+            if budget.is_overdue(_GRACE):
+                break
         multipliers = rebalanced(problem, multipliers, views[0].scalars)
         if anchor is None:
             anchor = _central(lifted, multipliers)

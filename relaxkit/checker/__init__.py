@@ -9,6 +9,7 @@ A certificate is a list of steps, and each step turns `Facts` into stronger ones
     rules       the inequalities that a certificate may use
     lagrangian  the step that turns multipliers into a bound
     exactness   its argument for scalars without bounds
+    grounding   a form of that step for spins, whose errors vanish where all spins agree
     ellipsoid   the step that boxes the variables under a cutoff
     branch      proof by cases: a tree of boxes, and a mirror symmetry
     lattice     the step that rounds a bound up to a value that the cost can take

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from relaxkit.checker.facts import Facts, Step, indices, numbers, require
 from relaxkit.linalg.arrays import EPS, Bools, Floats, Ints, marked, maxima, totals
-from relaxkit.linalg.quadratics import Quadratics
+from relaxkit.linalg.quadratics import Quadratics, add
 from relaxkit.modeling.program import Program
 
 _MARGIN = 8 * EPS
@@ -76,6 +76,45 @@ class TermByTerm(Step):
     def conclude(self, facts: Facts) -> Facts:
         least = least_value(facts.program.cost, facts.program, is_exact=not facts.centre.any())
         return facts.with_bound(over_denominator(least, facts))
+
+
+@dataclass(frozen=True, eq=False)
+class CostLessRow(Step):
+    """As `TermByTerm`, for the cost less a `multiple` >= 0 of a nonnegative row, once like terms have cancelled.
+
+    A weight is within three roundings of the true one, and an entry of a factor within one. The weight takes one
+    more as a multiple, and k as one of k like terms. So each sum of like terms is off by at most the error of
+    `_totals_with_errors`, and `_TINY` for each underflow, times the greatest size of its monomial on the box.
+    """
+
+    row: int
+    multiple: float
+
+    def conclude(self, facts: Facts) -> Facts:
+        program = facts.program
+        require(0 <= self.multiple < math.inf, "a multiplier is outside its cone")
+        row = nonnegative_rows(program, np.array([self.row])).pruned()
+        monomials, group, weight = _with_distinct_factors(
+            add(program.cost, row.scaled(-self.multiple))
+        ).grouped()
+        weight, error = _totals_with_errors(group, weight, len(monomials.row))
+        error += _TINY * np.bincount(group, minlength=len(error))
+        require(np.isfinite(weight) & np.isfinite(error), "a coefficient overflows")
+        misses = np.maximum(
+            *(greatest_terms(monomials.with_weights(side * error), program) for side in (1, -1))
+        )
+        highs = np.append(greatest_terms(monomials.with_weights(-weight), program), misses)
+        least = -float(np.add(*_totals_with_errors(np.zeros(len(highs), dtype=np.int64), highs, 1))[0])
+        return facts.with_bound(over_denominator(least, facts)) if math.isfinite(least) else facts
+
+
+def _with_distinct_factors(functions: Quadratics) -> Quadratics:
+    """The same functions, whose terms name only the first of equal factors."""
+    first: dict[bytes, int] = {}
+    count = len(functions.factors)
+    firsts = [first.setdefault(factor.tobytes(), k - count) for k, factor in enumerate(functions.factors)]
+    renamed = np.append(np.arange(functions.width), np.array(firsts, dtype=np.int64))
+    return replace(functions, left=renamed[functions.left], right=renamed[functions.right])
 
 
 def over_denominator(least: float, facts: Facts) -> float:

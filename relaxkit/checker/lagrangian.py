@@ -202,7 +202,7 @@ class Lagrangian:
         if exactness is not None:
             radius, settled = exactness.radius(self, values), exactness.columns
         require(self.cones.proven_inside(values, radius), "a multiplier is outside its cone")
-        on_scalars = _sum_below(np.delete(self.least_on_scalars(values, radius), settled))
+        on_scalars = total_below(np.delete(self.least_on_scalars(values, radius), settled))
 
         charges = rows.with_weights(-values[rows.row] * rows.weight)
         on_diagonal = (rows.left == rows.right) & (rows.left >= 0)
@@ -223,7 +223,7 @@ class Lagrangian:
             self.coordinates.frame, self.rules, self.equalities, values, exactness=exactness
         )
         return Slack(
-            self, multipliers, _sum_below(np.array([values[0], -radius[0]])), on_scalars, matrix, error
+            self, multipliers, total_below(np.array([values[0], -radius[0]])), on_scalars, matrix, error
         )
 
 
@@ -231,7 +231,7 @@ def _sizes(values: Floats) -> Floats:
     return np.where(values == 0, 0, np.maximum(np.abs(values), _LEAST_MULTIPLIER))
 
 
-def _sum_below(values: Floats) -> float:
+def total_below(values: Floats) -> float:
     """A lower bound on the sum of numbers that are each within a rounding or two."""
     count = np.count_nonzero(values)
     total = float(values.sum() - (count + 4) * EPS * np.abs(values).sum()) - count * 2.0**-1000
@@ -249,7 +249,10 @@ class Floor:
 
 @dataclass(frozen=True, eq=False)
 class Slack:
-    """`cost - value * denominator >= on_scalars + <matrix - diag(error), X>` at every point in question."""
+    """`cost - value * denominator >= on_scalars + <matrix - diag(error), X>` at every point in question.
+
+    `error` bounds the row sums of the sizes of the errors in `matrix`.
+    """
 
     lagrangian: Lagrangian
     multipliers: Multipliers
@@ -298,15 +301,16 @@ class Slack:
         """A lower bound on `<S, X>`."""
         losses = np.where(floor.values >= 0, 0.0, floor.values * self.lagrangian.coordinates.squares)
         losses[0] = floor.values[0]
-        return _sum_below(losses)
+        return total_below(losses)
 
     def conclusion(self, floor: Floor) -> Facts:
         """The facts with the bound that follows, and with the step that proves it."""
         facts = self.assuming()
         rest = (
-            _sum_below(np.array([self.on_scalars, self.least_on_blocks(floor)])) * self.multipliers.frame.unit
+            total_below(np.array([self.on_scalars, self.least_on_blocks(floor)]))
+            * self.multipliers.frame.unit
         )
-        bound = _sum_below(np.array([self.value, over_denominator(rest, facts)]))
+        bound = total_below(np.array([self.value, over_denominator(rest, facts)]))
         facts = replace(facts, failure_probability=max(facts.failure_probability, floor.failure_probability))
         return facts.with_bound(bound).recording(Bound(self.multipliers, floor.diagonal))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from relaxkit.certify.denominator import has_numerator_floor, stated_floor
+from relaxkit.certify.denominator import floor_step, has_numerator_floor, stated_floor
 from relaxkit.certify.search import prove_bound
 from relaxkit.certify.tightening import tightened
 from relaxkit.checker.definite import Prover
@@ -158,6 +158,8 @@ class Workspace:
         """Prove that the denominator keeps away from 0: from the box, from a row that says so, or by a relaxation."""
         inner, budget = minimising_denominator(reduced.facts), self.settings.budget
         proven = inner.after(TermByTerm())
+        if not proven.bound > 0 and (step := floor_step(inner.program)):
+            proven = inner.after(step)
         if not proven.bound > 0:
             plain = Recipe.plain(self.recipe.program)
             lift = plain.lift_of(replace(reduced, facts=inner), focus)
