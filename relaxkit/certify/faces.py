@@ -8,12 +8,13 @@ of the matrix M, where the columns of B span the vectors orthogonal to a. The sc
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg
+from scipy import sparse
 
 from relaxkit.checker.lagrangian import Lagrangian
 from relaxkit.checker.rules import Congruence, MatrixRows, Rule
 from relaxkit.cones import pack, unpack
-from relaxkit.linalg.arrays import Floats, Ints, totals
+from relaxkit.conic.dual_face import costless_squares
+from relaxkit.linalg.arrays import Floats, Ints
 from relaxkit.reductions.lift import Lifted
 
 
@@ -22,24 +23,14 @@ def dual_face(lifted: Lifted) -> Lifted | None:
     problem, lagrangian = lifted.problem, lifted.lagrangian
     if not (lagrangian.rules and isinstance(matrices := lagrangian.rules[-1], MatrixRows)):
         return None
-    coordinates, cones, columns = lagrangian.coordinates, problem.cones, problem.columns
-    if len(matrices.numbers) < len(cones.semidefinite):  # It is on its face already.
+    coordinates = lagrangian.coordinates
+    if len(matrices.numbers) < len(problem.cones.semidefinite):  # It is on its face already.
         return None
     is_open = np.isinf(coordinates.upper - coordinates.lower)[coordinates.orders[0] :][: len(problem.cost)]
     rules: list[Rule] = [MatrixRows(number[None]) for number in matrices.numbers]
-    for scalar in (is_open & (problem.cost == 0) & (np.diff(columns.indptr) > 0)).nonzero()[0]:
-        own = slice(*columns.indptr[scalar : scalar + 2])
-        rows = columns.indices[own]
-        first, last = cones.semidefinite_starts.searchsorted([rows.min(), rows.max()], "right") - 1
-        if first < 0 or first != last or cones.semidefinite[first] < 2:
-            continue
-        order = cones.semidefinite[first]
-        packed = totals(rows - cones.semidefinite_starts[first], columns.data[own], order * (order + 1) // 2)
-        matrix = unpack(packed, order)
-        pivot = int(np.abs(matrix.diagonal()).argmax())
-        signs = np.sign(matrix[pivot] * matrix[pivot, pivot])
-        if np.array_equal(matrix, matrix[pivot, pivot] * np.outer(signs, signs)):
-            rules[first] = Congruence(int(matrices.numbers[first]), *_basis(signs))
+    for square in costless_squares(problem):
+        if is_open[square.scalar] and np.isin(square.vector, (-1, 0, 1)).all():
+            rules[square.number] = Congruence(int(matrices.numbers[square.number]), *_basis(square.vector))
     if not any(isinstance(rule, Congruence) for rule in rules) or not coordinates.facts.is_as_stored:
         return None
     return Lifted.of(Lagrangian(lagrangian.terms, [*lagrangian.rules[:-1], *rules], lagrangian.equalities))
@@ -47,15 +38,17 @@ def dual_face(lifted: Lifted) -> Lifted | None:
 
 def projected_on(face: Lifted, lifted: Lifted, multipliers: Floats) -> Floats:
     """The multipliers of `lifted` as those of its face: each R makes B R B' the nearest matrix to Y."""
+    from scipy.sparse.linalg import splu
+
     cones = lifted.problem.cones
     linear, *matrices = np.split(multipliers, cones.semidefinite_starts)
     parts, rules = [linear], face.lagrangian.rules[-len(matrices) :]
     for packed, order, rule in zip(matrices, cones.semidefinite, rules, strict=True):
         if isinstance(rule, Congruence):
-            identity = np.eye(order)
-            B = identity[:, rule.pairs[:, 0]] - rule.signs * identity[:, rule.pairs[:, 1]]
-            inverse = linalg.solve(B.T @ B, B.T, assume_a="pos")
-            parts.append(pack(inverse @ unpack(packed, order) @ inverse.T))
+            identity = sparse.eye_array(order, format="csc")
+            B = identity[:, rule.pairs[:, 0]] - identity[:, rule.pairs[:, 1]] * rule.signs
+            solve = splu(sparse.csc_array(B.T @ B), permc_spec="MMD_AT_PLUS_A").solve
+            parts.append(pack(solve(solve(B.T @ unpack(packed, order) @ B).T)))
         else:
             parts.append(packed)
     return np.concatenate(parts)

@@ -59,7 +59,7 @@ def rebalanced(problem: ConicProblem, multipliers: Floats, columns: Bools) -> Fl
     for order, rows, root in roots:
         scaled[:, rows] = pack(root.mT @ unpack(scaled[:, rows], order) @ root)
     residual = (problem.cost - problem.columns @ multipliers)[columns]
-    step = linalg.lstsq(scaled, residual, cond=1e-14, lapack_driver="gelsy")[0]
+    step = linalg.lstsq(scaled, residual, cond=1e-14, check_finite=False)[0]
     if not np.abs(step).max() < 0.5:
         return multipliers
     step[: cones.linear] *= freedom
@@ -82,7 +82,7 @@ def made_exact(lifted: Lifted, multipliers: Floats, is_open: Bools) -> tuple[Flo
     if np.sum(np.diff(problem.matrix[:, columns].indptr) ** 2.0) > _MOST_GRAM_ENTRIES:
         return multipliers, None
     # A multiplier close to its cone's boundary may hardly move.
-    diagonal, weights = problem.cones.identity().nonzero()[0], np.zeros(len(multipliers))
+    diagonal, weights = problem.cones.identity_rows, np.zeros(len(multipliers))
     room = (np.abs(multipliers[diagonal]) / (np.abs(multipliers[diagonal]).max(initial=0) or 1)) ** 0.25
     weights[: problem.cones.zero], weights[diagonal] = (
         1,

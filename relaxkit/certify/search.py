@@ -100,7 +100,7 @@ def prove_bound(
                 break
         multipliers = rebalanced(problem, multipliers, views[0].scalars)
         if anchor is None:
-            anchor = _central(lifted, multipliers)
+            anchor = central(lifted, multipliers)
         else:
             anchor = rebalanced(problem, problem.cones.moved_inside(anchor), views[0].scalars)
         value = float(multipliers[0])
@@ -143,7 +143,7 @@ def _views(lifted: Lifted) -> list[_Open]:
     return views[:1] if all(map(np.array_equal, *views)) else views
 
 
-def _central(lifted: Lifted, multipliers: Floats) -> Floats:
+def central(lifted: Lifted, multipliers: Floats) -> Floats:
     """Multiples of the identity, as large as the multipliers of the matrix inequalities, and 0 for other rows.
 
     In a ratio, a row that states a floor under the numerator turns most of the numerator into a constant, which can pay

@@ -93,9 +93,9 @@ class Exactness:
         # The sum of the residuals bounds their norm, and cannot underflow. The margin covers this line's rounding.
         length = 1.01 * min(residual.sum(), np.linalg.norm(np.maximum(residual, 1e-150))) / np.sqrt(least)
         # In a matrix, the rows that move and the diagonal are all that need a radius.
-        touched = marked(cones.owner[system.rows[system.freedom > 0]], cones.count)
-        rows = np.union1d(system.rows, cones.identity().nonzero()[0])
-        rows = rows[touched[cones.owner[rows]]]
+        touched = marked(cones.owner_of(system.rows[system.freedom > 0]), cones.count)
+        rows = np.append(system.rows, cones.identity_rows)
+        rows = rows[touched[cones.owner_of(rows)]]
         radius = np.zeros(cones.size)
         radius[rows] = length * self.weights[cones.diagonal_rows(rows)].prod(axis=0)
         return radius

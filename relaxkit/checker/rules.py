@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
@@ -87,18 +87,18 @@ class Congruence(Rule):
         require(np.shape(self.pairs)[1:] == (2,) and len(signs), "it has no such congruence")
         require(np.isin(signs, (-1, 0, 1)), "a sign is not 1, 0 or -1")
         (first, second), (i, j) = indices(self.pairs, order, "coordinate").T, triangle(len(signs))
-        left = np.concatenate([first[i], first[i], second[i], second[i]])
-        right = np.concatenate([first[j], second[j], first[j], second[j]])
+        # Each entry of B'MB is a signed sum of four entries of M.
+        left = np.column_stack([first, first, second, second])[i].ravel()
+        right = np.column_stack([first, second, first, second])[j].ravel()
+        ones = np.ones(len(signs))
+        factors = np.column_stack([ones, ones, -signs, -signs])[i] * np.column_stack([ones, -signs] * 2)[j]
         terms = program.rows.take(start + packed_position(left, right)).pruned()
         scale = packing_scale(left, right)[terms.row]
         is_exact = (scale == 1) | (np.abs(np.frexp(terms.weight)[0]) == np.frexp(scale)[0])
-        factors = np.concatenate([np.ones(len(i)), -signs[j], -signs[i], signs[i] * signs[j]])
         with exact_arithmetic():
-            terms = terms.with_weights(terms.weight / scale).scaled(factors)
-            exact, rest = (
-                terms.where(part).summed(np.tile(np.arange(len(i)), 4), len(i))
-                for part in (is_exact, ~is_exact)
-            )
+            terms = terms.with_weights(terms.weight / scale).scaled(factors.ravel())
+            terms = replace(terms, count=len(i), row=terms.row // 4)
+            exact, rest = terms.where(is_exact), terms.where(~is_exact)
             entries = add(exactly_merged(exact, keeps_low=False), rest).scaled(packing_scale(i, j))
         return coordinates.rewritten(entries.where(entries.weight != 0)), Cones(semidefinite=(len(signs),))
 

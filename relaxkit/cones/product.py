@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relaxkit.cones.cone import Cone
 from relaxkit.cones.nonnegative import Nonnegative
@@ -16,7 +17,7 @@ from relaxkit.cones.second_order import SecondOrder
 from relaxkit.cones.semidefinite import Semidefinite
 from relaxkit.cones.triangles import packed_entry, packed_position
 from relaxkit.cones.zero import Zero
-from relaxkit.linalg.arrays import Floats, Ints, starts_of
+from relaxkit.linalg.arrays import Floats, Ints, ranges, starts_of
 
 _KINDS: dict[str, Cone | Callable[[int], Cone]] = {
     "zero": Zero(),
@@ -143,12 +144,37 @@ class Cones:
         return [(cone, numbered[rows]) for cone, rows, _ in groups]
 
     @cached_property
-    def owner(self) -> Ints:
-        """For each row, the number of its cone."""
+    def _sizes(self) -> Ints:
         sizes = np.zeros(self.count, dtype=np.int64)
         for cone, _, numbers in self._groups:
             sizes[numbers] = cone.size
-        return np.repeat(np.arange(self.count), sizes)
+        return sizes
+
+    @cached_property
+    def starts(self) -> Ints:
+        """The first row of each cone."""
+        return starts_of(self._sizes)
+
+    @cached_property
+    def owner(self) -> Ints:
+        """For each row, the number of its cone."""
+        return self.spread(np.arange(self.count))
+
+    def owner_of(self, rows: Ints) -> Ints:
+        """`owner[rows]`, without an array over all rows."""
+        return np.asarray(self.starts.searchsorted(rows, "right") - 1)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """For each row, the value of its cone."""
+        return np.repeat(values, self._sizes)
+
+    @cached_property
+    def identity_rows(self) -> Ints:
+        """The rows in which the `identity` is 1."""
+        heads = self.starts[self.zero : self.count - len(self.semidefinite)]
+        orders = np.array(self.semidefinite, dtype=np.int64)
+        diagonal = ranges(np.zeros_like(orders), orders)
+        return np.append(heads, self.semidefinite_starts.repeat(orders) + packed_position(diagonal, diagonal))
 
     def diagonal_rows(self, rows: Ints) -> Ints:
         """For entry (i, j) of a matrix, the rows of its entries (i, i) and (j, j). Any other row is its own pair."""

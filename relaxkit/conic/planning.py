@@ -13,6 +13,7 @@ import numpy as np
 
 from relaxkit.backend import backend_names, load_backend
 from relaxkit.conic.backend import ConicBackend, Estimate, Size, Trial
+from relaxkit.conic.dual_face import null_squares
 from relaxkit.conic.dualize import dual_cones
 from relaxkit.conic.problem import ConicProblem
 from relaxkit.conic.steps import Transformed
@@ -140,58 +141,71 @@ def _memory(plan: Plan) -> float:
 
 
 def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
-    """The size of the problem and that of its dual."""
-    cones, rows, scalars = problem.cones, problem.block_rows, len(problem.cost)
-    lengths = np.append(np.ones(problem.order), np.full(len(rows.factors), problem.order))
-    per_row = totals(rows.row, lengths[rows.left] * lengths[rows.right], rows.count)
-    nonzeros = problem.matrix.nnz + float(np.minimum(per_row, problem.order**2 / 2).sum())
-    ties = ((rows.left != rows.right) & (rows.left != 0)) | rows.factored
-    coupling = marked(rows.row[ties], cones.size) | (rows.lengths > 1) | (np.diff(problem.matrix.indptr) > 0)
+    """The size of the problem and that of its dual. Most rows of a sparse matrix inequality are empty, and cost nothing here."""
+    cones, rows, order = problem.cones, problem.block_rows, problem.order
+    lengths = np.append(np.ones(order), np.full(len(rows.factors), order))
+    # `used` are the rows with a term on X, and `row` numbers the terms by those.
+    is_first = np.diff(rows.row, prepend=-1) > 0
+    used, row = rows.row[is_first], np.cumsum(is_first) - 1
+    per_row = totals(row, lengths[rows.left] * lengths[rows.right], len(used))
+    nonzeros = problem.matrix.nnz + float(np.minimum(per_row, order**2 / 2).sum())
+    on_scalars = np.diff(problem.matrix.indptr)
+    is_coupling = on_scalars > 0
+    is_coupling[rows.row[((rows.left != rows.right) & (rows.left != 0)) | rows.factored | ~is_first]] = True
     # Null vectors change the basis, which fills each row on X.
-    filled = np.minimum(
-        per_row * (problem.order**2 if len(problem.null_vectors) else 1), problem.order**2 / 2
-    )
-    per_cone = totals(cones.owner, np.diff(problem.matrix.indptr) + filled, cones.count)
+    filled = np.minimum(per_row * (order**2 if len(problem.null_vectors) else 1), order**2 / 2)
+    per_cone = np.diff(problem.matrix.indptr[np.append(cones.starts, cones.size)]).astype(float)
+    per_cone += totals(cones.owner_of(used), filled, cones.count)
+    on_blocks = effective_lengths(rows, order) if problem.orders else np.zeros(0)
     primal = Size(
-        scalars,
+        len(problem.cost),
         nonzeros,
         cones,
         problem.orders,
-        int(coupling.sum()) + len(problem.null_vectors),
+        np.count_nonzero(is_coupling) + len(problem.null_vectors),
         problem.matrix.nnz + len(rows.row),
-        np.append(effective_lengths(rows, problem.order), (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
+        np.append(on_blocks, (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
         _entry_rows(problem),
         float(per_cone @ per_cone),
     )
+    return primal, _dual_size(problem, nonzeros, float(filled.sum()))
 
-    split = cones.semidefinite_start
-    flipped = dual_cones(cones, scalars, problem.orders)
-    coupled = flipped.size
-    if scalars:
+
+def _dual_size(problem: ConicProblem, nonzeros: float, filled: float) -> Size:
+    """`nonzeros` counts all coefficients, and `filled` those on X once the null vectors are gone."""
+    cones, matrix, split = problem.cones, problem.matrix, problem.cones.semidefinite_start
+    is_null = marked(np.array([square.scalar for square in null_squares(problem)], int), len(problem.cost))
+    flipped = dual_cones(cones, int((~is_null).sum()), problem.orders)
+    coupled = flipped.size + int(is_null.sum())
+    if len(problem.cost):
         columns = problem.columns
         first, second = cones.diagonal_rows(
             columns.indices[columns.indptr[:-1][np.diff(columns.indptr) == 1]]
         )
         coupled -= int((first == second).sum())
-    on_matrices = np.bincount(problem.matrix.indices[problem.matrix.indptr[split] :], minlength=scalars)
-    return primal, Size(
+    on_matrices = np.bincount(matrix.indices[matrix.indptr[split] :], minlength=len(is_null)).astype(float)
+    lengths, on_nulls = on_matrices[~is_null], on_matrices[is_null]
+    if len(on_nulls):
+        lengths = np.concatenate([lengths, np.zeros(flipped.size - len(lengths)), on_nulls])
+    return Size(
         split,
         nonzeros + split - cones.zero,
         flipped,
         tuple(cones.semidefinite),
         coupled,
-        int(nonzeros),
-        on_matrices.astype(float),
-        pairs=float(filled.sum() ** 2 + np.sum(np.bincount(problem.matrix.indices) ** 2.0)),
+        int(nonzeros - on_nulls.sum()),
+        lengths,
+        pairs=float(filled**2 + np.sum(np.bincount(matrix.indices) ** 2.0)),
     )
 
 
 def _entry_rows(problem: ConicProblem) -> int:
     """A product of two bounds counts, since it is one entry once the variables are measured from those bounds."""
-    rows, count = problem.block_rows, problem.cones.size
+    count = problem.cones.linear
+    rows = replace(problem.block_rows.where(problem.block_rows.row < count), count=count)
     products = totals(rows.row, (rows.left != 0) + 2.0 * rows.factored, count)
-    is_entry = (products == 1) & (rows.lengths <= 4) & (np.diff(problem.matrix.indptr) == 0)
-    return int(is_entry[: problem.cones.linear].sum())
+    is_entry = (products == 1) & (rows.lengths <= 4) & (np.diff(problem.matrix.indptr[: count + 1]) == 0)
+    return int(is_entry.sum())
 
 
 def _flattened(size: Size) -> Size:

@@ -33,7 +33,7 @@ def propagated(facts: Facts, first_rows: Ints | None = None) -> Facts:
     if not cones.size:
         return facts
     rows = candidates = _affordable(
-        facts.program, np.append(np.arange(cones.zero), cones.identity().nonzero()[0])
+        facts.program, np.append(np.arange(cones.zero), cones.identity_rows)
     )
     rows = rows if first_rows is None else np.intersect1d(rows, first_rows)
     for number in range(_ROUNDS):

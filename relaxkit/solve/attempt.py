@@ -13,10 +13,10 @@ from relaxkit.certify.anchor import tilted
 from relaxkit.certify.denominator import has_numerator_floor
 from relaxkit.certify.faces import dual_face, projected_on
 from relaxkit.certify.rays import infeasibility, is_descent_ray
-from relaxkit.certify.search import prove_bound
+from relaxkit.certify.search import central, prove_bound
 from relaxkit.checker.definite import Prover
 from relaxkit.checker.facts import Facts
-from relaxkit.conic.dualize import dualize
+from relaxkit.conic.dual_face import dualize_on_face
 from relaxkit.conic.flatten import flatten
 from relaxkit.conic.planning import Layouts, Plan
 from relaxkit.conic.problem import ConicProblem, Solution
@@ -115,6 +115,8 @@ class _Proof:
             or has_numerator_floor(self.facts.program)
         )
         self._prices = [] if (task.lift.is_boxed and has_floor) or settings.rough else list(_ANCHOR_PRICES)
+        with settings.budget.stage("proving"):
+            self._face = dual_face(task.lifted) if self._prices else None
 
     def of_ray(self, ray: Solution) -> Facts | None:
         """The facts that go with a claim of infeasibility or unboundedness, or None if the ray does not bear it out."""
@@ -134,19 +136,17 @@ class _Proof:
         aim = value if is_solved else min(value, float(solution.multipliers[0]))
         target = aim - _PROOF_SHARE * self._allowance(aim)
         found = self._proven(solution.multipliers, target, persist)
-        innermost = solution.multipliers
         if found < target and inner.earlier and self._prices:
-            innermost = task.scaling.back(self._plan.layout[1](inner.earlier)).multipliers
-            found = max(found, self._proven(innermost, target, False))
+            earlier = task.scaling.back(self._plan.layout[1](inner.earlier))
+            found = max(found, self._proven(earlier.multipliers, target, False))
         if found == -math.inf:
             self._keep(task.lift.term_by_term)
         if self._is_close(solution):
             return True
-        if is_solved and self._prices and (face := dual_face(task.lifted)) is not None:
-            self._prices = []
-            self._proven(projected_on(face, task.lifted, innermost), target, False, face)
-            if not self._is_close(solution):
-                self._prove_on(face)
+        if self._face is not None:
+            if is_solved and self._prices and (persist or not self._plan.backend.warm_starts):
+                self._prices = []
+                self._prove_on(self._face)
             return self._is_close(solution)
         # An anchor takes a second solve. A first-order method gains more from further steps, but those never make
         # the reduced cost of a free scalar exact.
@@ -177,19 +177,23 @@ class _Proof:
     def _keep(self, facts: Facts) -> None:
         self.facts = max(self.facts, facts, key=attrgetter("bound"))
 
-    def _proven(self, multipliers: Floats, target: float, persist: bool, face: Lifted | None = None) -> float:
-        plan, budget = self._plan, self._settings.budget
+    def _proven(self, multipliers: Floats, target: float, persist: bool) -> float:
+        plan, budget, lifted, anchor = self._plan, self._settings.budget, self._task.lifted, self._anchor
         with budget.stage("proving"):
+            if self._face is not None:
+                multipliers, anchor = (
+                    projected_on(self._face, lifted, part) for part in (multipliers, central(lifted, multipliers))
+                )
             facts = prove_bound(
-                face or self._task.lifted,
+                self._face or lifted,
                 multipliers,
                 target,
                 budget,
                 self._task.prover,
-                anchor=None if face else self._anchor,
+                anchor=anchor,
                 persist=persist,
                 is_interior=not plan.backend.warm_starts,
-                is_gram=plan.dual and plan.backend.takes_blocks,
+                is_gram=plan.dual and plan.backend.takes_blocks and self._face is None,
             )
         self._keep(facts)
         self.has_any |= facts.bound > -math.inf
@@ -217,7 +221,7 @@ def _solutions(
     plan: Plan, layout: ConicProblem, settings: Settings, start: Solution | None
 ) -> Iterator[Solution]:
     """The backend's solutions, brought back from the orientation that it was given."""
-    steps: list[Step] = [dualize] if plan.dual else []
+    steps: list[Step] = [dualize_on_face] if plan.dual else []
     if not plan.backend.takes_blocks:
         steps, start = [*steps, flatten, drop_redundancy], None
     if plan.dual:

@@ -53,6 +53,11 @@ multiple of those that cycled."""
 _DUAL_PER_PRIMAL, _SOFTEN = 2.5, 1.3
 """If the dual error is this much the larger, the weights fall by this factor."""
 
+_LINEAR_MOMENTUM, _LINEAR_MOMENTUM_UP, _MOST_LINEAR_MOMENTUM = 0.7, 0.07, 0.85
+_LINEAR_NULL_WEIGHT, _LINEAR_STEP = 1.5, 0.5
+"""Where null vectors are the only couplings, the penalty is quadratic in V and bears much more momentum, as long as it
+is soft and its multipliers take short steps. That halves the sweeps on bisections and densest subgraphs."""
+
 _MANY_FOLLOWERS = 1 / 4
 """From this share of the rows, their slow turning sets the pace, and the tuning below applies."""
 _FOLLOWER_MOMENTUM, _FOLLOWER_STEP = 0.85, 0.2
@@ -121,7 +126,9 @@ class Couplings:
         response = totals(row, weight**2 * reach * compliance[coordinate], terms.count)
         members = totals(row[first], 1.0 * (compliance[coordinate[first]] > 0), terms.count)
         null_members, null_response = np.count_nonzero(null * compliance, axis=1), null**2 @ compliance
-        null_weight = _FOLLOWER_NULL_WEIGHT if self._has_followers else _NULL_WEIGHT
+        self._is_linear = not (terms.count or self._has_followers)
+        null_weight = _LINEAR_NULL_WEIGHT if self._is_linear else _NULL_WEIGHT
+        null_weight = _FOLLOWER_NULL_WEIGHT if self._has_followers else null_weight
         self._floors = np.where(self._rows < problem.cones.zero, -1e300, 0.0)
         self._penalty = Penalty(
             project=partial(np.maximum, self._floors),
@@ -140,6 +147,9 @@ class Couplings:
         self._step, self._level, self._least_level = 1.0, 1.0, 0.0
         if self._has_followers:
             self.momentum, self._step = _FOLLOWER_MOMENTUM, _FOLLOWER_STEP
+        elif self._is_linear:
+            self.momentum, self._most_momentum = _LINEAR_MOMENTUM, _MOST_LINEAR_MOMENTUM
+            self._step = _LINEAR_STEP
         self._last_primal = self._last_dual = math.inf
 
     @contextmanager
@@ -197,9 +207,11 @@ class Couplings:
         if is_cycling or growth > _GROWING:
             self.momentum = max(self.momentum - _MOMENTUM_DOWN, 0.0)
             self._most_momentum = min(self._most_momentum, self.momentum + _MOMENTUM_RECOVERY)
-        elif dual > _DUAL_PER_PRIMAL * primal:
-            change = min(1.0, max(1 / _SOFTEN, self._least_level / self._level))
-            self.momentum = min(self._most_momentum, self.momentum + _MOMENTUM_UP)
+        else:
+            if dual_lags := dual > _DUAL_PER_PRIMAL * primal:
+                change = min(1.0, max(1 / _SOFTEN, self._least_level / self._level))
+            rise = _LINEAR_MOMENTUM_UP if self._is_linear else _MOMENTUM_UP * dual_lags
+            self.momentum = min(self._most_momentum, self.momentum + rise)
         self._note(primal, dual, change)
         return is_cycling
 
