@@ -79,7 +79,7 @@ def made_exact(lifted: Lifted, multipliers: Floats, is_open: Bools) -> tuple[Flo
         return multipliers, None
     residual, error = lagrangian.reduced_costs(multipliers)
     columns = (is_open & ((error > 0) | (residual != 0))).nonzero()[0]
-    if np.sum(np.diff(problem.matrix[:, columns].indptr) ** 2.0) > _MOST_GRAM_ENTRIES:
+    if np.sum(np.unique(problem.columns[columns].indices, return_counts=True)[1] ** 2.0) > _MOST_GRAM_ENTRIES:
         return multipliers, None
     # A multiplier close to its cone's boundary may hardly move.
     diagonal, weights = problem.cones.identity_rows, np.zeros(len(multipliers))

@@ -29,6 +29,9 @@ _LEAST_ALLOWANCE = 1e-9
 _FLOOR_SHARE = 0.9
 """The part of a ratio's numerator that an anchor turns into its floor. The rest keeps S away from singular."""
 
+_CHEAP_REBALANCING = 1e5
+"""The rows times the open scalars above which a first-order method's further steps cost less than rebalancing."""
+
 _GRACE = 1.0
 """The seconds that the search may go on after a limit or Ctrl-C."""
 
@@ -82,56 +85,86 @@ def prove_bound(
     problem, best = lifted.problem, lifted.lagrangian.coordinates.facts
     if not np.isfinite(multipliers).all():
         return best
-    is_tightened = best.cutoff < math.inf
-    views, by_bound = _views(lifted), attrgetter("bound")
+    search = _Search(lifted, target, budget, prover, is_interior)
     with np.errstate(all="ignore"):
-        multipliers = problem.cones.moved_inside(multipliers, is_gram)
-        if is_unbalanced(problem, multipliers, views[0].scalars):
-            # Multipliers from well inside their cones need no rebalancing, which is by far the dearest step.
-            best = max(best, _checked(lifted, views[0], multipliers, target, prover), key=by_bound)
-            if best.bound >= target:
-                return best
+        multipliers, is_open = problem.cones.moved_inside(multipliers, is_gram), search.views[0].scalars
+        anchor = None if anchor is None else problem.cones.moved_inside(anchor)
+        is_cheap = problem.cones.size * is_open.sum() <= _CHEAP_REBALANCING
+        if (persist or is_interior or is_cheap) and is_unbalanced(problem, multipliers, is_open):
+            # Multipliers that are well inside their cones, or nearly balanced, need no rebalancing. It is by far
+            # the dearest step.
+            if search.reaches_target(multipliers, anchor, is_small=False, persist=False):
+                return search.best
+            multipliers = rebalanced(problem, multipliers, is_open)
+            anchor = None if anchor is None else rebalanced(problem, anchor, is_open)
         is_small = max((problem.order, *problem.cones.semidefinite)) <= EIGENVALUES_UP_TO
-        for facts in () if is_small else grounded_bounds(lifted, multipliers, target, prover, persist):
-            best = max(best, facts, key=by_bound)
-            if best.bound >= target:
-                return best
-            if budget.is_overdue(_GRACE):
-                break
-        multipliers = rebalanced(problem, multipliers, views[0].scalars)
-        if anchor is None:
-            anchor = central(lifted, multipliers)
-        else:
-            anchor = rebalanced(problem, problem.cones.moved_inside(anchor), views[0].scalars)
-        value = float(multipliers[0])
-        allowance = max(value - target, _LEAST_ALLOWANCE * abs(value), 1e-300)
-        # The anchor may use up the allowance, unless a shift of the bounded coordinates needs its part.
-        needs_shift = not views[0].coordinates[1:].all() or len(problem.cost)
-        pays_for_shift = lifted.is_ratio and anchor[problem.cones.zero : problem.cones.linear].any()
-        portion = 0.4 if needs_shift and not pays_for_shift else 0.9
-        affordable = portion * allowance / max(abs(value - anchor[0]), abs(value), allowance)
-        for view in views:
+        if is_small or not search.reaches_target_by_grounding(multipliers, persist):
+            search.reaches_target(multipliers, anchor, is_small, persist)
+    return search.best
+
+
+class _Search:
+    """Tries blends of multipliers and an anchor, and keeps the `best` facts. See `prove_bound` for the arguments."""
+
+    def __init__(
+        self, lifted: Lifted, target: float, budget: Budget, prover: Prover, is_interior: bool
+    ) -> None:
+        self._lifted, self._target, self._budget, self._prover = lifted, target, budget, prover
+        self.views, self.best = _views(lifted), lifted.lagrangian.coordinates.facts
+        self._is_tightened = self.best.cutoff < math.inf
+        self._is_interior = is_interior or self._is_tightened
+
+    def reaches_target(
+        self, multipliers: Floats, anchor: Floats | None, is_small: bool, persist: bool
+    ) -> bool:
+        lifted, value = self._lifted, float(multipliers[0])
+        anchor = central(lifted, multipliers) if anchor is None else anchor
+        allowance = max(value - self._target, _LEAST_ALLOWANCE * abs(value), 1e-300)
+        affordable = self._portion(anchor) * allowance / max(abs(value - anchor[0]), abs(value), allowance)
+        for view in self.views:
             # A box under a cutoff is far wider than the solution, so a shift costs more there than the anchor does.
-            is_boxed = not (view.scalars.any() or view.coordinates.any() or lifted.is_ratio or is_tightened)
+            is_boxed = not (
+                view.scalars.any() or view.coordinates.any() or lifted.is_ratio or self._is_tightened
+            )
             tries = (
                 _small_tries(affordable, is_boxed, persist)
                 if is_small
-                else _large_tries(affordable, is_boxed, persist, is_interior or is_tightened)
+                else _large_tries(affordable, is_boxed, persist, self._is_interior)
             )
             for share, loss in tries:
                 goal = value - loss * allowance
-                if goal < best.bound and not is_small:
+                if goal < self.best.bound and not is_small:
                     break
-                if math.isfinite(loss) and budget.is_overdue(_GRACE):
+                if math.isfinite(loss) and self._budget.is_overdue(_GRACE):
                     continue
-                best = max(
-                    best,
-                    _checked(lifted, view, multipliers + share * (anchor - multipliers), goal, prover),
-                    key=by_bound,
-                )
-                if best.bound >= target - 0.01 * allowance:
-                    return best
-    return best
+                blend = _blend(multipliers, anchor, share)
+                found = _checked(lifted, view, blend, goal, self._prover)
+                self.best = max(self.best, found, key=attrgetter("bound"))
+                if self.best.bound >= self._target - 0.01 * allowance:
+                    return True
+        return False
+
+    def reaches_target_by_grounding(self, multipliers: Floats, persist: bool) -> bool:
+        for found in grounded_bounds(self._lifted, multipliers, self._target, self._prover, persist):
+            self.best = max(self.best, found, key=attrgetter("bound"))
+            if self.best.bound >= self._target or self._budget.is_overdue(_GRACE):
+                break
+        return self.best.bound >= self._target
+
+    def _portion(self, anchor: Floats) -> float:
+        """The anchor may use up the allowance, unless a shift of the bounded coordinates needs its part."""
+        problem = self._lifted.problem
+        needs_shift = not self.views[0].coordinates[1:].all() or len(problem.cost)
+        pays_for_shift = self._lifted.is_ratio and anchor[problem.cones.zero : problem.cones.linear].any()
+        return 0.4 if needs_shift and not pays_for_shift else 0.9
+
+
+def _blend(multipliers: Floats, anchor: Floats, share: float) -> Floats:
+    """In place where it can be, since a large matrix inequality has millions of multipliers."""
+    blend = anchor - multipliers
+    blend *= share
+    blend += multipliers
+    return blend
 
 
 def _views(lifted: Lifted) -> list[_Open]:
@@ -150,13 +183,12 @@ def central(lifted: Lifted, multipliers: Floats) -> Floats:
     for a shift however small the denominator is.
     """
     cones, rows = lifted.problem.cones, lifted.problem.block_rows
-    anchor = cones.identity()
-    anchor[: cones.linear] = 0
-    anchor *= (anchor @ multipliers) / max(anchor.sum(), 1)
+    anchor, heads = np.zeros(cones.size), cones.identity_rows[cones.nonnegative :]
+    anchor[heads] = multipliers[heads].sum() / max(len(heads), 1)
     if cones.semidefinite and not lifted.is_ratio:
         # Row 0 takes up what the constants of those rows cost, so that the anchor's value is its true one.
         constants = rows.where((rows.left == 0) & (rows.right == 0) & (rows.row > 0))
-        anchor[0] = multipliers[0] + constants.weight @ (multipliers - anchor)[constants.row]
+        anchor[0] = multipliers[0] + constants.weight @ (multipliers[constants.row] - anchor[constants.row])
     if lifted.is_ratio and (floor := stated_floor(lifted.problem)) is not None:
         anchor[1:] += _FLOOR_SHARE * floor[1:]
     return anchor

@@ -1,8 +1,8 @@
 """One step of facial reduction in the dual (Borwein and Wolkowicz, 1981).
 
-Let a scalar cost nothing, and occur only in one matrix inequality, with the coefficient a a'. Every feasible multiplier Y
-of that inequality then has a'Y a = 0, so the dual has no interior. Stated as the null vector Y a = 0 it has one again.
-The scalar is then left out, and is at last made as large as the inequality needs.
+Let a scalar cost nothing, and occur only in one matrix inequality, with the coefficient a a'. Every feasible multiplier
+Y of that inequality then has a'Y a = 0, so the dual has no interior. Stated as the null vector Y a = 0 it has one
+again. The scalar is then left out, and is at last made as large as the inequality needs.
 """
 
 from __future__ import annotations

@@ -141,7 +141,7 @@ def _memory(plan: Plan) -> float:
 
 
 def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
-    """The size of the problem and that of its dual. Most rows of a sparse matrix inequality are empty, and cost nothing here."""
+    """The size of the problem and that of its dual."""
     cones, rows, order = problem.cones, problem.block_rows, problem.order
     lengths = np.append(np.ones(order), np.full(len(rows.factors), order))
     # `used` are the rows with a term on X, and `row` numbers the terms by those.
@@ -162,7 +162,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         nonzeros,
         cones,
         problem.orders,
-        np.count_nonzero(is_coupling) + len(problem.null_vectors),
+        int(np.count_nonzero(is_coupling)) + len(problem.null_vectors),
         problem.matrix.nnz + len(rows.row),
         np.append(on_blocks, (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
         _entry_rows(problem),
@@ -176,13 +176,12 @@ def _dual_size(problem: ConicProblem, nonzeros: float, filled: float) -> Size:
     cones, matrix, split = problem.cones, problem.matrix, problem.cones.semidefinite_start
     is_null = marked(np.array([square.scalar for square in null_squares(problem)], int), len(problem.cost))
     flipped = dual_cones(cones, int((~is_null).sum()), problem.orders)
-    coupled = flipped.size + int(is_null.sum())
+    coupled, entries = flipped.size + int(is_null.sum()), 0
     if len(problem.cost):
         columns = problem.columns
-        first, second = cones.diagonal_rows(
-            columns.indices[columns.indptr[:-1][np.diff(columns.indptr) == 1]]
-        )
-        coupled -= int((first == second).sum())
+        lone = columns.indices[columns.indptr[:-1][np.diff(columns.indptr) == 1]]
+        first, second = cones.diagonal_rows(lone)
+        coupled, entries = coupled - int((first == second).sum()), int((lone >= split).sum())
     on_matrices = np.bincount(matrix.indices[matrix.indptr[split] :], minlength=len(is_null)).astype(float)
     lengths, on_nulls = on_matrices[~is_null], on_matrices[is_null]
     if len(on_nulls):
@@ -195,14 +194,15 @@ def _dual_size(problem: ConicProblem, nonzeros: float, filled: float) -> Size:
         coupled,
         int(nonzeros - on_nulls.sum()),
         lengths,
-        pairs=float(filled**2 + np.sum(np.bincount(matrix.indices) ** 2.0)),
+        entries,
+        float(filled**2 + np.sum(np.bincount(matrix.indices) ** 2.0)),
     )
 
 
 def _entry_rows(problem: ConicProblem) -> int:
     """A product of two bounds counts, since it is one entry once the variables are measured from those bounds."""
     count = problem.cones.linear
-    rows = replace(problem.block_rows.where(problem.block_rows.row < count), count=count)
+    rows = problem.block_rows.first(count)
     products = totals(rows.row, (rows.left != 0) + 2.0 * rows.factored, count)
     is_entry = (products == 1) & (rows.lengths <= 4) & (np.diff(problem.matrix.indptr[: count + 1]) == 0)
     return int(is_entry.sum())

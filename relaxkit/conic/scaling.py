@@ -48,12 +48,14 @@ class Scaling:
             self._cost_constant, cost = float(cost.weight[moved].sum()), cost.where(~moved)
 
         matrix = original.matrix
-        entry_rows = np.repeat(np.arange(cones.size), np.diff(matrix.indptr))
-        sizes = np.maximum(_largest_terms(rows), maxima(entry_rows, np.abs(matrix.data), cones.size))
-        sizes = np.where(sizes > 0, sizes, np.abs(self._constants) * (np.arange(cones.size) < cones.linear))
-        inequalities = slice(cones.zero, cones.linear)
-        sizes[inequalities] = np.maximum(sizes, self._constants / _LARGEST_SLACK)[inequalities]
-        self._rows = (1 / power_of_two(maxima(cones.owner, sizes, cones.count)))[cones.owner]
+        entry_rows = matrix.tocoo(copy=False).row if matrix.nnz else np.zeros(0, dtype=np.int64)
+        sizes = _largest_terms(replace(rows, count=cones.count, row=cones.owner_of(rows.row)))
+        np.maximum.at(sizes, cones.owner_of(entry_rows), np.abs(matrix.data))
+        # A linear row is a cone of its own.
+        linear, constants = sizes[: cones.linear], self._constants[: cones.linear]
+        linear[linear == 0] = np.abs(constants[linear == 0])
+        linear[cones.zero :] = np.maximum(linear, constants / _LARGEST_SLACK)[cones.zero :]
+        self._rows = cones.spread(1 / power_of_two(sizes))
         data = matrix.data * self._rows[entry_rows]
         self._columns = 1 / power_of_two(maxima(matrix.indices, np.abs(data), len(original.cost)))
         if len(data):
@@ -126,9 +128,13 @@ def _without_first_entry(problem: ConicProblem) -> ConicProblem:
         rest = functions.where(functions.row >= rows)
         return Quadratics.of(rest.count - rows, rest.row - rows, rest.left - 1, rest.right - 1, rest.weight)
 
+    matrix, rows = problem.matrix, problem.cones.size - 1
     return replace(
         problem,
-        matrix=problem.matrix[1:] if len(problem.cost) else no_columns(problem.cones.size - 1),
+        # Row 0 has no scalars.
+        matrix=sparse.csr_array((matrix.data, matrix.indices, matrix.indptr[1:]), (rows, len(problem.cost)))
+        if len(problem.cost)
+        else no_columns(rows),
         offset=problem.offset[1:],
         cones=replace(problem.cones, zero=problem.cones.zero - 1),
         orders=problem.orders[1:],

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from relaxkit.control import require_memory
 from relaxkit.formats.lines import (
@@ -23,6 +22,8 @@ from relaxkit.formats.lines import (
 from relaxkit.formats.quadratic import declare_vector
 from relaxkit.linalg.arrays import Floats, Ints
 from relaxkit.model import Model
+from relaxkit.modeling.constraint import from_triangle
+from relaxkit.modeling.expression import Formula
 from relaxkit.modeling.functions import concatenate
 
 _PUNCTUATION = str.maketrans(",(){}", "     ")
@@ -103,15 +104,13 @@ def sdpa_model(content: SdpaFile) -> Model:
         np.argsort(block, kind="stable"), np.cumsum(np.bincount(block, minlength=len(orders)))
     )
     for number, (n, own) in enumerate(zip(orders, by_block, strict=False), 1):
-        if n < 0:
-            length, places = -n, i[own]
+        # Each weight is one term, so the block has a term for each of its entries in the file.
+        terms = weights.functions.take(matrix[own]).scaled(values[own])
+        if n > 1:
+            model.add(from_triangle(x.owner, n, (i[own], j[own]), terms), name=f"block{number}")
         else:
-            mirrored = own[i[own] != j[own]]
-            length, places = n * n, np.append(i[own] * n + j[own], j[mirrored] * n + i[mirrored])
-            own = np.append(own, mirrored)
-        scatter = sparse.csr_array((values[own], (places, np.arange(len(own)))), shape=(length, len(own)))
-        entries = scatter @ weights[matrix[own]] if len(own) else weights[0] * np.zeros(length)
-        model.add(entries >= 0 if n <= 1 else entries.reshape(n, n) >> 0, name=f"block{number}")
+            entries = Formula(x.owner, (abs(n),), terms.summed(i[own], abs(n)).merged())
+            model.add(entries >= 0, name=f"block{number}")
     return model
 
 

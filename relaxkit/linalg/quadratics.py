@@ -114,6 +114,13 @@ class Quadratics:
             len(rows), row, self.left[terms], self.right[terms], self.weight[terms], self.factors
         )
 
+    def first(self, count: int) -> Quadratics:
+        """The first `count` functions."""
+        terms = slice(self.row.searchsorted(count))
+        return Quadratics(
+            count, self.row[terms], self.left[terms], self.right[terms], self.weight[terms], self.factors
+        )
+
     def at_position(self, position: int) -> Quadratics:
         """`take` for one function, quick enough for a user's loop over entries."""
         terms = slice(self.row.searchsorted(position), self.row.searchsorted(position + 1))

@@ -9,6 +9,7 @@ import numpy as np
 
 from relaxkit.cones import packed_position, packing_scale
 from relaxkit.errors import ModelError
+from relaxkit.linalg.arrays import Ints
 from relaxkit.linalg.compensated import exactly_merged, exactly_scaled
 from relaxkit.linalg.quadratics import Quadratics
 from relaxkit.modeling.data import Shape
@@ -57,14 +58,25 @@ def matrix_inequality(
         raise ModelError(
             f"a matrix inequality needs a symmetric matrix, but [{i}, {j}] and [{j}, {i}] differ"
         )
-    # The lower triangle, row by row, is in packed order already.
     lower = functions.where(np.tri(order, dtype=bool).ravel()[functions.row])
     row, column = np.divmod(lower.row, order)
-    packed = replace(lower, count=order * (order + 1) // 2, row=packed_position(row, column))
-    scales = packing_scale(row, column)
+    return from_triangle(owner, order, (row, column), lower, hidden, exactly)
+
+
+def from_triangle(
+    owner: str | None,
+    order: int,
+    places: tuple[Ints, Ints],
+    terms: Quadratics,
+    hidden: Hidden | None = None,
+    exactly: bool = False,
+) -> Constraint:
+    """A matrix inequality from the terms of one triangle, each with its row and column."""
+    packed = replace(terms, count=order * (order + 1) // 2, row=packed_position(*places))
+    scales = packing_scale(*places)
     packed = (
         exactly_merged(exactly_scaled(packed, scales))
         if exactly
         else packed.with_weights(packed.weight * scales).merged()
     )
-    return Constraint(owner, shape, packed, Relation.SEMIDEFINITE, hidden)
+    return Constraint(owner, (order, order), packed, Relation.SEMIDEFINITE, hidden)

@@ -187,7 +187,11 @@ class Expression:
         return (self.positions if shape == self.shape else np.broadcast_to(self.positions, shape)).ravel()
 
     def _broadcast(self, functions: Quadratics, shape: Shape) -> Quadratics:
-        return functions if shape == self.shape else functions.take(self._broadcast_positions(shape))
+        if shape == self.shape:
+            return functions
+        if not len(functions.row):
+            return Quadratics.zeros(math.prod(shape))
+        return functions.take(self._broadcast_positions(shape))
 
     @_or_complex
     def __add__(self, other: Operand) -> Expression:

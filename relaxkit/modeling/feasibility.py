@@ -75,9 +75,9 @@ def _error_bounds(functions: Quadratics, z: Floats) -> Floats:
 def _doubtful_rows(program: Program, values: Floats, z: Floats) -> Ints:
     """The rows that plain arithmetic does not show to hold, and the entries of matrices that may have cancelled."""
     rows, cones = program.rows, program.cones
-    is_doubtful = ~(values >= _error_bounds(rows, z))
+    is_doubtful = marked(rows.row[rows.left != 0], cones.size)
+    is_doubtful[: cones.linear] = ~(values[: cones.linear] >= _error_bounds(rows.first(cones.linear), z))
     is_doubtful[: cones.zero] = True
-    is_doubtful[cones.linear :] = marked(rows.row[rows.left != 0], cones.size)[cones.linear :]
     return is_doubtful.nonzero()[0]
 
 
@@ -99,15 +99,17 @@ def _misses(program: Program, z: Floats, moves: Floats) -> Iterator[tuple[Floats
             _mended(program, slopes, z, moves) + _rounding(program, functions, slopes, z),
         )
     for order, start in zip(cones.semidefinite, cones.semidefinite_starts, strict=True):
-        own = np.arange(start, start + order * (order + 1) // 2)
-        if not _is_definite(values[start : start + len(own)], order):
+        end = start + order * (order + 1) // 2
+        if not _is_definite(values[start:end], order):
+            own = np.arange(start, end)
             yield _matrix_misses(program, rows.take(own), unpack(values[own], order), z, moves)
 
 
 def _is_definite(packed: Floats, order: int) -> bool:
-    if order < _BANDED_FROM or np.count_nonzero(packed) > _BANDED_ENTRIES_PER_ROW * order:
+    used = (packed != 0).nonzero()[0]
+    if order < _BANDED_FROM or len(used) > _BANDED_ENTRIES_PER_ROW * order:
         return cholesky(unpack(packed, order)) is not None
-    row, column = packed_entry(used := packed.nonzero()[0])
+    row, column = packed_entry(used)
     return banded.is_definite(row, column, packed[used] / packing_scale(row, column), order)
 
 

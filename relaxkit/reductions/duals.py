@@ -46,11 +46,14 @@ def _multipliers(lift: Lift, lifted: Lifted, solution: Solution, moments: Moment
     cuts = np.full(len(solution.multipliers) - len(lift.row_names), -1)
     source = np.insert(lift.row_names, lift.linear_rows, cuts)
     multipliers = np.zeros(cones.size)
-    multipliers[source[source >= 0]] = q * solution.multipliers[source >= 0]
+    is_listed = source >= 0
+    listed_rows = source[is_listed]
+    multipliers[listed_rows] = solution.multipliers[is_listed]
+    multipliers *= q
     if (signs := SignElimination.step_of(facts)) is not None:
         multipliers[signs.rows] *= -2 * program.rows.take(signs.rows).at(np.eye(1, program.width)[0])
     is_absorbed = np.full(cones.size, True)
-    is_absorbed[source[source >= 0]] = is_absorbed[lift.cone_rows] = False
+    is_absorbed[listed_rows] = is_absorbed[lift.cone_rows] = False
     # The row a * b >= u @ u has the multiplier 2 * y[0] / (a + b), where y is that of its cone (a + b, a - b, 2 * u).
     own_cones = lifted.problem.cones
     heads = own_cones.linear + starts_of(np.array(own_cones.second_order, dtype=np.int64))

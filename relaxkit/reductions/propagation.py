@@ -32,9 +32,7 @@ def propagated(facts: Facts, first_rows: Ints | None = None) -> Facts:
     cones = facts.program.cones
     if not cones.size:
         return facts
-    rows = candidates = _affordable(
-        facts.program, np.append(np.arange(cones.zero), cones.identity_rows)
-    )
+    rows = candidates = _affordable(facts.program, np.append(np.arange(cones.zero), cones.identity_rows))
     rows = rows if first_rows is None else np.intersect1d(rows, first_rows)
     for number in range(_ROUNDS):
         program = facts.program

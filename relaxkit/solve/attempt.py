@@ -33,6 +33,10 @@ _PROOF_SHARE = 0.9
 _ANCHOR_PRICES = (1e-2, 1e-4)
 """The shares of the value that an anchor may cost. The second is for when the first makes the problem unbounded."""
 
+_GRAM_FAILURES = 4
+"""The proofs that may fail before an anchor is solved for, where the multipliers are the solver's own matrix. The
+identity is mostly anchor enough there, once the solver has gained two or three more digits."""
+
 _DIVERGED = 1e100
 _CONVERGED = 1e-7
 """Residuals at which a solver that gave up is believed all the same."""
@@ -108,6 +112,7 @@ class _Proof:
     def __init__(self, plan: Plan, task: Task, settings: Settings) -> None:
         self._plan, self._task, self._settings = plan, task, settings
         self._anchor: Floats | None = None
+        self._is_gram, self._failures = plan.dual and plan.backend.takes_blocks, 0
         self.facts, self.has_any = task.lift.reduced.facts, False
         has_floor = (
             not task.lifted.is_ratio
@@ -148,11 +153,11 @@ class _Proof:
                 self._prices = []
                 self._prove_on(self._face)
             return self._is_close(solution)
-        # An anchor takes a second solve. A first-order method gains more from further steps, but those never make
-        # the reduced cost of a free scalar exact.
-        needs_anchor = (
-            persist or not self._plan.backend.warm_starts or (len(solution.scalars) and found == -math.inf)
-        )
+        # An anchor takes a second solve. A first-order method gains more from further steps, unless its multipliers
+        # stay too far from those that make the reduced costs of free scalars exact.
+        self._failures += len(solution.scalars) > 0 and found == -math.inf
+        is_stuck = self._failures > (_GRAM_FAILURES if self._is_gram else 0)
+        needs_anchor = persist or not self._plan.backend.warm_starts or is_stuck
         while self._prices and needs_anchor and found < target and solution.status not in LIMITS:
             if self._settings.budget.exhausted():
                 break
@@ -182,7 +187,8 @@ class _Proof:
         with budget.stage("proving"):
             if self._face is not None:
                 multipliers, anchor = (
-                    projected_on(self._face, lifted, part) for part in (multipliers, central(lifted, multipliers))
+                    projected_on(self._face, lifted, part)
+                    for part in (multipliers, central(lifted, multipliers))
                 )
             facts = prove_bound(
                 self._face or lifted,
@@ -193,7 +199,7 @@ class _Proof:
                 anchor=anchor,
                 persist=persist,
                 is_interior=not plan.backend.warm_starts,
-                is_gram=plan.dual and plan.backend.takes_blocks and self._face is None,
+                is_gram=self._is_gram and self._face is None,
             )
         self._keep(facts)
         self.has_any |= facts.bound > -math.inf
