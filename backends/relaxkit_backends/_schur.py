@@ -1,6 +1,6 @@
 """Linear functions <A_i, X> of one semidefinite block, and their Schur complement trace(A_i X A_j Z).
 
-For a dense A_i, its row comes from the product X A_i Z. Between listed ones it is a sum over pairs of their terms.
+For a dense A_i, its row comes from the product X A_i Z. Between short ones it is that of `ListedRows`.
 
 References
 ----------
@@ -11,21 +11,21 @@ programming, Mathematical Programming 79, 1997.
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 from relaxkit.conic import (
     Floats,
     Ints,
     Quadratics,
-    row_dots,
+    matrix_product,
     side_by_side,
     split_rows,
-    totals,
     with_stars_factored,
 )
+from relaxkit_backends._listed_rows import ListedRows
 
-_CHUNK = 2**15
-"""The most numbers in a temporary array, so that it stays in the cache."""
+_LEAST_THIN_ORDER, _THIN_SHARE, _THIN_DENSE_SHARE = 80, 1 / 30, 1 / 10
+"""From this order, a product with the rows' sum is quicker piece by piece, if the listed rows use less than the first
+share of the entries, and the dense ones number less than the second share of the order."""
 _ENTRIES_PER_PART, _PRODUCTS_PER_PART = 2**20, 10**7
 """The most of each in a thread's part of the dense rows. That is about half a millisecond of work, or more."""
 
@@ -55,88 +55,65 @@ def best_split(lengths: Floats, order: int) -> tuple[float, float]:
 
 
 class BlockRows:
-    """Linear functions of a symmetric matrix of this order.
-
-    Attributes
-    ----------
-    is_diagonal : bool
-        Whether only its diagonal occurs in them.
-    """
+    """Linear functions of a symmetric matrix of this order. The long ones are dense matrices, and the rest `ListedRows`."""
 
     def __init__(self, functions: Quadratics, order: int) -> None:
         split = split_rows(
             with_stars_factored(functions), order, lambda lengths: best_split(lengths, order)[0]
         )
-        self._dense, self._matrices = split.dense, split.matrices.reshape(-1, order * order)
-        self._listed, self._terms = split.listed, split.terms
-        self.order, self.is_diagonal, terms = order, False, split.terms
-        if not len(self._listed):
-            return
-        self._factors = np.zeros((len(terms.factors), order))
-        self._factors[:, : terms.factors.shape[1]] = terms.factors[:, :order]
-        span = order + len(terms.factors)
-        self._keys = terms.left % span * span + terms.right % span
-        keys, self._sums = self._keys, None
-        if len(keys) > terms.count:
-            keys, entry = np.unique(keys, return_inverse=True)
-            self._sums = sparse.csr_array((terms.weight, (terms.row, entry)), shape=(terms.count, len(keys)))
-        self._left, self._right = np.divmod(keys, span)
-        self._has_only_squares = np.array_equal(self._left, self._right)
-        self.is_diagonal = self._has_only_squares and span == order and not len(self._dense)
+        self.order, self._dense, self._listed = order, split.dense, split.listed
+        self._matrices, self._rows = split.matrices.reshape(-1, order * order), ListedRows(split.terms, order)
+        self._is_thin = (
+            order >= _LEAST_THIN_ORDER
+            and len(self._dense) < _THIN_DENSE_SHARE * order
+            and self._rows.entries + order * len(split.terms.factors) < _THIN_SHARE * order**2
+        )
+        self._products = np.empty((len(self._dense) * self._is_thin, order * order))
 
     def add_values(self, values: Floats, matrix: Floats) -> None:
         """Add the functions' values at a symmetric matrix."""
         if len(self._dense):
             values[self._dense] += self._matrices @ matrix.ravel()
         if len(self._listed):
-            values[self._listed] += self._listed_values(matrix)
-
-    def add_diagonal_values(self, values: Floats, first: Floats, second: Floats) -> None:
-        """Add the values at `first @ second.T`, if `is_diagonal`."""
-        terms = self._terms
-        values[self._listed] += totals(
-            terms.row, row_dots(first, second)[terms.left] * terms.weight, terms.count
-        )
-
-    def diagonal(self, weights: Floats) -> Floats:
-        """All that there is of the `combination`, if `is_diagonal`."""
-        terms = self._terms
-        return totals(terms.left, weights[self._listed][terms.row] * terms.weight, self.order)
+            values[self._listed] += self._rows.values_at(matrix)
 
     def combination(self, weights: Floats) -> Floats:
         """The symmetric matrix of the functions' weighted sum."""
-        order = self.order
         if not len(self._listed):
-            return (weights[self._dense] @ self._matrices).reshape(order, order)
-        span, terms = order + len(self._factors), self._terms
-        halves = totals(self._keys, weights[self._listed][terms.row] * terms.weight / 2, span * span)
-        halves = halves.reshape(span, span)
-        if len(self._factors):
-            halves = halves[:, :order] + halves[:, order:] @ self._factors
-            halves = halves[:order] + self._factors.T @ halves[order:]
-        matrix = halves + halves.T
+            return self._summed(weights, self._matrices)
+        matrix = self._rows.combination(weights[self._listed])
         if len(self._dense):
-            matrix += (weights[self._dense] @ self._matrices).reshape(order, order)
+            matrix += self._summed(weights, self._matrices)
         return matrix
+
+    def image(self, weights: Floats, combination: Floats, Z: Floats) -> Floats:
+        """`combination @ Z`, given the combination for these weights, and the Z of the last Schur complement."""
+        if not self._is_thin:
+            return matrix_product(combination, Z)
+        if not len(self._listed):
+            return self._summed(weights, self._products)
+        image = self._rows.times(weights[self._listed], Z)
+        if len(self._dense):
+            image += self._summed(weights, self._products)
+        return image
 
     def add_schur(self, schur: Floats, X: Floats, Z: Floats) -> None:
         """Add `trace(A[i] @ X @ A[j] @ Z)` to each entry (i, j), for symmetric X and Z."""
         order, dense, listed = self.order, self._dense, self._listed
 
         def add_rows(part: slice) -> None:
-            rows = dense[part]
-            images = X @ (self._matrices[part].reshape(-1, order) @ Z).reshape(-1, order, order)
+            rows, kept = dense[part], self._products[part].reshape(-1, order) if self._is_thin else None
+            products = np.matmul(self._matrices[part].reshape(-1, order), Z, out=kept)
+            images = X @ products.reshape(-1, order, order)
             _add_at(schur, rows, dense, images.reshape(len(rows), -1) @ self._matrices.T)
             if len(listed):
-                extended = self._extended(images)
-                entries = (extended[:, self._left, self._right] + extended[:, self._right, self._left]) / 2
-                mixed = entries * self._terms.weight if self._sums is None else (self._sums @ entries.T).T
+                mixed = self._rows.values(images)
                 _add_at(schur, rows, listed, mixed)
                 _add_at(schur, listed, rows, mixed.T)
 
         def add_part(part: slice | None) -> None:
             if part is None:
-                _add_at(schur, listed, listed, self._listed_schur(X, Z))
+                _add_at(schur, listed, listed, self._rows.schur(X, Z))
             else:
                 add_rows(part)
 
@@ -147,47 +124,8 @@ class BlockRows:
         ]
         side_by_side(add_part, parts, len(dense) > step)
 
-    def _extended(self, matrix: Floats) -> Floats:
-        if not len(self._factors):
-            return matrix
-        order, span = self.order, self.order + len(self._factors)
-        extended = np.empty((*matrix.shape[:-2], span, span))
-        extended[..., :order, :order], extended[..., order:, :order] = matrix, self._factors @ matrix
-        extended[..., order:] = extended[..., :order] @ self._factors.T
-        return extended
-
-    def _listed_values(self, matrix: Floats) -> Floats:
-        values = self._extended(matrix).take(self._keys) * self._terms.weight
-        return values if self._sums is None else totals(self._terms.row, values, self._terms.count)
-
-    def _listed_schur(self, X: Floats, Z: Floats) -> Floats:
-        left, right, is_same = self._left, self._right, X is Z
-        X = self._extended(X)
-        Z = X if is_same else self._extended(Z)
-        if self._has_only_squares:
-            products = X * Z
-            if not np.array_equal(left, np.arange(len(X))):
-                products = products[left].take(left, axis=1)
-        else:
-            products = np.empty((len(left), len(left)))
-            columns = [np.ascontiguousarray(matrix[at].T) for matrix in (X, Z) for at in (left, right)]
-            x_left, x_right, z_left, z_right = columns
-            step = max(8, _CHUNK // len(left))
-            for first in range(0, len(left), step):
-                last = first + step
-                i, j = left[first:last], right[first:last]
-                part = x_left[i, :last] * z_right[j, :last]
-                part += x_right[i, :last] * z_left[j, :last]
-                if not is_same:
-                    part += x_right[j, :last] * z_left[i, :last]
-                    part += x_left[j, :last] * z_right[i, :last]
-                part *= 0.5 if is_same else 0.25
-                products[first:last, :last], products[:last, first:last] = part, part.T
-        if self._sums is None:
-            products *= self._terms.weight
-            products *= self._terms.weight[:, None]
-            return products
-        return np.asarray(self._sums @ np.ascontiguousarray((self._sums @ products).T))
+    def _summed(self, weights: Floats, matrices: Floats) -> Floats:
+        return (weights[self._dense] @ matrices).reshape(self.order, self.order)
 
 
 def _add_at(schur: Floats, rows: Ints, columns: Ints, part: Floats) -> None:

@@ -38,7 +38,7 @@ from relaxkit.linalg.arrays import (
     row_dots,
     totals,
 )
-from relaxkit.linalg.dense import cholesky, inverse_from, matrix_product
+from relaxkit.linalg.dense import cholesky, inverse_from, matrix_product, solved_with
 from relaxkit.linalg.jit import Kernel
 from relaxkit.linalg.ordering import factor_entries
 from relaxkit.linalg.penalty import ConePenalty
@@ -98,6 +98,7 @@ __all__ = [
     "restrict",
     "row_dots",
     "side_by_side",
+    "solved_with",
     "split_rows",
     "square_storage",
     "stack",

@@ -50,8 +50,15 @@ def all_definite(matrices: Floats) -> bool:
 
 def inverse_from(root: Floats) -> Floats:
     """The inverse of a matrix from its clean lower factor, which is overwritten."""
-    root = _inverted(root)
-    return np.asarray(root.T @ root)
+    lower = lapack.dlauum(_inverted(root), lower=1, overwrite_c=1)[0]
+    inverse: Floats = lower.T + lower
+    inverse.flat[:: len(inverse) + 1] /= 2
+    return inverse
+
+
+def solved_with(root: Floats, vector: Floats) -> Floats:
+    """Solve a system from its lower factor. LAPACK's routine is made for many vectors, and takes three times as long."""
+    return np.asarray(blas.dtrsv(root, blas.dtrsv(root, vector, lower=1), lower=1, trans=1, overwrite_x=1))
 
 
 def _inverted(root: Floats) -> Floats:

@@ -7,11 +7,12 @@ matrix.T @ dy == second
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
-from relaxkit.conic import Floats, marked, totals
+from relaxkit.conic import Floats, marked, solved_with, totals
 from relaxkit_backends.interior.standard import Standard
 
 Solve = Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -31,12 +32,15 @@ class Newton:
 
     def __init__(self, form: Standard) -> None:
         self._form, matrix = form, form.problem.matrix
+        self._reach = matrix.shape[0]
+        """Any later rows are bounds, which mostly come last."""
         if not matrix.shape[1]:
             return
         is_bound = np.zeros(matrix.shape[0], dtype=bool)
         is_bound[form.inequalities] = ((np.diff(matrix.indptr) == 1) & ~form.has_terms)[form.inequalities]
         is_bound[is_bound] = matrix.data[matrix.indptr[:-1][is_bound]] != 0
         self._bounds, self._rest = is_bound.nonzero()[0], (~is_bound).nonzero()[0]
+        self._reach = int(self._rest.max(initial=-1)) + 1
         entries = matrix.indptr[self._bounds]
         self._columns, self._slopes = matrix.indices[entries], matrix.data[entries]
         self._is_bounded = marked(self._columns, matrix.shape[1])
@@ -68,7 +72,7 @@ class Newton:
         ArithmeticError
             If the system is singular.
         """
-        schur = np.diag(ratios)
+        schur = np.diag(ratios[: self._reach])
         for block, X, Z in zip(self._form.blocks, matrices, inverses, strict=True):
             block.add_schur(schur, X, Z)
         if not len(self._form.problem.cost):
@@ -78,9 +82,12 @@ class Newton:
         weights, on_bounded = self._slopes / ratios[bounds], self._on_bounded
         compliance = 1 / totals(columns, weights * self._slopes, len(is_bounded))[is_bounded]
         if len(bounds):
-            schur = schur[: len(rest), : len(rest)] if bounds[0] == len(rest) else schur[np.ix_(rest, rest)]
+            schur = schur if len(schur) == len(rest) else schur[np.ix_(rest, rest)]
             added = (on_bounded * compliance) @ on_bounded.T
-            schur += added if isinstance(added, np.ndarray) else added.toarray()
+            if isinstance(added, np.ndarray):
+                schur += added
+            else:
+                schur[(added := added.tocoo()).coords] += added.data
         reduced = _bordered_solver(schur, self._on_free)
 
         def solve(first: Floats, second: Floats) -> tuple[Floats, Floats]:
@@ -106,7 +113,7 @@ def _definite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
             )
         root, failure = lapack.dpotrf(matrix.T, lower=True, clean=False)
         if not failure:
-            return lambda vector: lapack.dpotrs(root, vector, lower=True)[0]
+            return partial(solved_with, root)
     raise ArithmeticError("the Newton system is singular")
 
 

@@ -85,19 +85,18 @@ class Iterate:
         inverses, ratios = [_inverse(matrix) for matrix in S], np.zeros(len(y))
         ratios[rows] = s / y[rows]
         solve = self._newton.factorised(X, inverses, ratios)
-        # The part -X R of each target.
-        drifts = self._residuals and [-matrix_product(M, R) for M, R in zip(X, self._residuals, strict=True)]
+        # R Z, and the part -X R Z of each aim.
+        turns = self._residuals and list(map(matrix_product, self._residuals, inverses))
+        drifts = turns and [-matrix_product(M, turn) for M, turn in zip(X, turns, strict=True)]
 
-        guess = self._direction(solve, inverses, drifts, 0.0)
+        guess, images = self._direction(solve, inverses, drifts, 0.0)
         primal_step, dual_step = self._step_lengths(guess, self._predictor_lengths, 1.0)
-        centre = self._centre(guess, primal_step, dual_step)
-        targets = []
-        for k, (block, dX, dS) in enumerate(zip(self._form.blocks, guess.X, guess.S, strict=True)):
-            target = dX * -dS.diagonal() if block.is_diagonal and not drifts else matrix_product(dX, -dS)
-            targets.append(target + drifts[k] if drifts else target)
-            targets[k].flat[:: len(target) + 1] += centre
+        centre, aims = self._centre(guess, primal_step, dual_step), []
+        for k, (dX, image, Z) in enumerate(zip(guess.X, images, inverses, strict=True)):
+            aims.append(matrix_product(dX, image - turns[k] if turns else image))
+            aims[k] += centre * Z + drifts[k] if drifts else centre * Z
 
-        step = self._direction(solve, inverses, targets, (centre - guess.s * guess.y[rows]) / y[rows])
+        step = self._direction(solve, inverses, aims, (centre - guess.s * guess.y[rows]) / y[rows])[0]
         damping = _LEAST_DAMPING + _DAMPING_RANGE * min(primal_step, dual_step)
         primal_step, dual_step = self._step_lengths(step, self._corrector_lengths, damping)
         X, x, s = _moved(X, step.X, primal_step), x + primal_step * step.x, s + primal_step * step.s
@@ -116,40 +115,30 @@ class Iterate:
         return min(1.0, max(gap / (self.gap or 1.0), 0.0)) ** 2 * self.gap / self._degree
 
     def _direction(
-        self, solve: Solve, inverses: list[Floats], targets: list[Floats] | None, slacks: Floats | float
-    ) -> Point:
-        """The step after which X is `targets @ inverses` and s is `slacks`, but for the part that depends on dy.
+        self, solve: Solve, inverses: list[Floats], aims: list[Floats] | None, slacks: Floats | float
+    ) -> tuple[Point, list[Floats]]:
+        """The step after which X is `aims` and s is `slacks`, but for the part that depends on dy.
 
-        Where a block's rows touch only its diagonal, dS is diagonal too, and products with it are scalings.
+        An aim is (T - X R) Z. Each block's `sum(dy[i] * A[i]) @ Z` is returned too.
         """
-        form, point, right_side, aims = self._form, self.point, -self._without_blocks, {}
-        if targets:
-            reached = np.zeros(len(right_side))
-            for k, (block, target, Z) in enumerate(zip(form.blocks, targets, inverses, strict=True)):
-                if block.is_diagonal:
-                    block.add_diagonal_values(reached, target, Z)
-                else:
-                    aims[k] = matrix_product(target, Z)
-                    block.add_values(reached, (aims[k] + aims[k].T) / 2)
-            right_side -= reached
+        form, point, right_side = self._form, self.point, -self._without_blocks
+        if aims:
+            right_side -= form.values([aim + aim.T for aim in aims]) / 2
         right_side[form.inequalities] += slacks
         dy, dx = solve(right_side, self._reduced_cost)
-        dX, dS = [], []
+        dX, dS, images = [], [], []
         for k, (block, X, Z) in enumerate(zip(form.blocks, point.X, inverses, strict=True)):
-            if block.is_diagonal:
-                diagonal = block.diagonal(dy)
-                change = np.diag(-diagonal)
-                whole = matrix_product(targets[k] + X * diagonal if targets else X * diagonal, Z)
-            else:
-                change = block.combination(-dy)
-                whole = matrix_product(matrix_product(X, change), Z)
-                whole = np.subtract(aims.get(k, 0.0), whole, out=whole)
+            charged = block.combination(dy)
+            images.append(block.image(dy, charged, Z))
+            whole = matrix_product(X, images[k])
+            if aims:
+                whole += aims[k]
             dX.append(whole + whole.T)
             dX[k] *= 0.5
             dX[k] -= X
-            dS.append(self._residuals[k] + change if self._residuals else change)
+            dS.append(np.subtract(self._residuals[k] if self._residuals else 0.0, charged, out=charged))
         ds = slacks - point.s * (1 + dy[form.inequalities] / point.y[form.inequalities])
-        return Point(dX, dx, ds, dS, dy)
+        return Point(dX, dx, ds, dS, dy), images
 
     def _step_lengths(
         self, step: Point, searches: tuple[StepLength, StepLength], damping: float

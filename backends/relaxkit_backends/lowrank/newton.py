@@ -21,7 +21,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
-from relaxkit.conic import Floats, Settings, Solution, cholesky, inverse_from, row_dots
+from relaxkit.conic import Floats, Settings, Solution, cholesky, inverse_from, row_dots, solved_with
 from relaxkit_backends.lowrank.accuracy import lowest_ritz_value
 from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
 from relaxkit_backends.lowrank.lbfgs import descend
@@ -198,7 +198,7 @@ def inverse_hessian(function: Lagrangian, state: State, Z: Floats) -> Inverse:
 
     def inverse(gradient: Floats) -> Floats:
         free, radial = Z @ (gradient.reshape(V.shape) / 2), np.zeros(len(V))
-        forces = lapack.dpotrs(root, np.append(row_dots(free, V)[held], slopes @ free.ravel()), 1)[0]
+        forces = solved_with(root, np.append(row_dots(free, V)[held], slopes @ free.ravel()))
         radial[held] = forces[: len(held)]
         free -= Z @ (radial[:, None] * V + (forces[len(held) :] @ slopes).reshape(V.shape))
         return np.asarray(free.ravel())
