@@ -55,7 +55,7 @@ def best_split(lengths: Floats, order: int) -> tuple[float, float]:
 
 
 class BlockRows:
-    """Linear functions of a symmetric matrix of this order. The long ones are dense matrices, and the rest `ListedRows`."""
+    """Linear functions of a symmetric matrix of this order: the long ones as dense matrices, the rest term by term."""
 
     def __init__(self, functions: Quadratics, order: int) -> None:
         split = split_rows(

@@ -57,7 +57,7 @@ def inverse_from(root: Floats) -> Floats:
 
 
 def solved_with(root: Floats, vector: Floats) -> Floats:
-    """Solve a system from its lower factor. LAPACK's routine is made for many vectors, and takes three times as long."""
+    """Solve a system from its lower factor. LAPACK's routine, made for many vectors, takes thrice as long."""
     return np.asarray(blas.dtrsv(root, blas.dtrsv(root, vector, lower=1), lower=1, trans=1, overwrite_x=1))
 
 

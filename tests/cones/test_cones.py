@@ -122,3 +122,10 @@ def test_a_semidefinite_proof_near_the_boundary_is_true(scale):
             worst[row, column] = worst[column, row] = entries
             assert is_semidefinite(worst)
     assert 5 < proven < 95
+
+
+@pytest.mark.parametrize("cones", [Cones(2, 3, (3, 1, 4), (3, 1, 2)), Cones(semidefinite=(4,)), Cones(2)])
+def test_rows_are_found_without_listing_them_all(cones):
+    np.testing.assert_array_equal(cones.identity_rows, cones.identity().nonzero()[0])
+    sizes = [1] * cones.linear + [*cones.second_order, *(n * (n + 1) // 2 for n in cones.semidefinite)]
+    np.testing.assert_array_equal(cones.owner_of(np.arange(cones.size)), np.repeat(range(len(sizes)), sizes))

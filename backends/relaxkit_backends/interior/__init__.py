@@ -71,7 +71,7 @@ class Interior(ConicBackend):
         iterations = _OTHER_ITERATIONS if size.scalars or len(size.orders) > 1 else _LIFT_ITERATIONS
 
         listed_entries = min(float(lengths[lengths <= most_terms].sum()), widest**2 / 2)
-        matrices = _MATRICES_PER_BLOCK + 2 * int((lengths > most_terms).sum())
+        matrices = _MATRICES_PER_BLOCK + 3 * int((lengths > most_terms).sum())
         numbers = 4 * unknowns**2 + 2 * listed_entries**2 + matrices * float(widest) ** 2
         return Estimate(iterations * (newton_seconds + block_seconds + schur_seconds), 8 * numbers)
 
