@@ -13,7 +13,7 @@ from relaxkit.checker.rewriting import sum_below
 from relaxkit.cones import packing_scale, triangle
 from relaxkit.linalg.arrays import EPS, Floats, Ints, marked
 from relaxkit.linalg.compensated import two_product
-from relaxkit.linalg.products import substituted
+from relaxkit.linalg.products import gathered, substituted
 from relaxkit.linalg.quadratics import Quadratics
 from relaxkit.linalg.symmetric import Symmetric, matrix_of
 from relaxkit.modeling.program import Program
@@ -28,6 +28,9 @@ of a weight is far below the rounding error that is charged for it."""
 
 _ROUNDINGS = 24
 """In a weight: three on arrival, a few in this change of variables, and the rest in a product of two rows."""
+
+_GATHERED_FROM = 20_000
+"""The terms in a cost from which it saves time to sum what the shift adds to them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +143,7 @@ class Coordinates:
 
     def rewritten(self, functions: Quadratics) -> Rounded:
         """Functions of z as functions of w."""
-        if self._is_absent.any():
-            require(~functions.coordinates(len(self.scale))[self._is_absent], "a variable has no place")
+        self._require_places(functions)
         rewritten = substituted(functions, self.target, self.scale, self.shift)
         may_cancel = len(functions.factors) and self.shift[: functions.factors.shape[1]].any()
         if not may_cancel and np.abs(functions.weight).min(initial=1) >= _LEAST_SIZE:
@@ -150,9 +152,34 @@ class Coordinates:
             rewritten, substituted(_sizes_of(functions), self.target, self.scale, np.abs(self.shift))
         )
 
+    def _require_places(self, functions: Quadratics) -> None:
+        if self._is_absent.any():
+            require(~functions.coordinates(len(self.scale))[self._is_absent], "a variable has no place")
+
     @cached_property
     def cost(self) -> Rounded:
-        return self._in_unit(self.facts.program.cost)
+        """Its coefficients take `cost_roundings` more roundings than others do."""
+        cost = self.facts.program.cost
+        if not self.cost_roundings:
+            return self._in_unit(cost)
+        self._require_places(cost)
+        return Rounded(
+            gathered(cost, self.target, self.scale, self.shift),
+            gathered(_sizes_of(cost), self.target, self.scale, np.abs(self.shift)),
+        )
+
+    @cached_property
+    def cost_roundings(self) -> int:
+        """0, unless the cost is long and lies wholly on X, and is therefore `gathered`.
+
+        A coefficient is then a sum over the terms of one variable. In any order, that takes at most a rounding of
+        the sum of their sizes for each term (Higham, Accuracy and Stability of Numerical Algorithms, section 4.2).
+        """
+        cost, is_on_x = self.facts.program.cost, self.orders[0] == len(self.listed)
+        is_long = len(cost.row) >= _GATHERED_FROM and not len(cost.factors)
+        if not (is_long and is_on_x and self.frame.unit == 1 and self.shift.any()):
+            return 0
+        return int(np.bincount(cost.left)[1:].max(initial=0) + np.bincount(cost.right).max())
 
     @cached_property
     def denominator(self) -> Rounded:

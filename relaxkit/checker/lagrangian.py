@@ -85,9 +85,11 @@ class Terms:
     def cost_errors(self) -> tuple[Floats, Floats]:
         """The sizes of the cost's terms on the scalars, and a bound on the errors in its matrix."""
         on_scalars, sizes = self.coordinates.split(self.coordinates.cost.majorant())
-        return totals(on_scalars.right, on_scalars.weight, len(self.coordinates.scalars)), self.roundings(
-            self.cost[1]
-        ) * _row_sums(sizes, np.ones(1), self.order)
+        roundings = self.roundings(self.cost[1]) + EPS * self.coordinates.cost_roundings
+        return (
+            totals(on_scalars.right, on_scalars.weight, len(self.coordinates.scalars)),
+            roundings * _row_sums(sizes, np.ones(1), self.order),
+        )
 
     def roundings(self, functions: Quadratics) -> Floats:
         """For each row of the functions' matrix, its relative error."""
@@ -113,7 +115,7 @@ class Terms:
 
 def _row_sums(sizes: Quadratics, weights: Floats, order: int) -> Floats:
     """Those of the matrix of a weighted sum of sizes. As a diagonal they dominate any matrix with smaller entries."""
-    weight = sizes.weight * _sizes(weights[sizes.row])
+    weight = sizes.weight * _sizes(weights)[sizes.row]
     if len(sizes.factors):
         sums = sizes.with_weights(weight).gradient(np.ones(order), np.ones(sizes.count)) / 2
         # A factor's entries have no least size. An underflow among them is magnified by a weight and two entries.

@@ -14,6 +14,8 @@ _BYTES_PER_TERM = 80
 _LONG_STAR = 40
 _DENSE_FROM = 2**12
 """Below this many entries, a dense matrix is handled faster as a list of terms."""
+_STRIP = 128
+"""So many rows of a matrix can be read across within the cache."""
 
 
 def product(
@@ -200,7 +202,12 @@ def _dense_product(matrix: Floats, functions: Quadratics, width: int) -> Floats:
     is_slice = start >= 0 and np.array_equal(functions.right, np.arange(start, start + count))
     if is_slice and functions.lengths.all():
         factors = np.zeros((len(matrix), width))
-        np.multiply(matrix, functions.weight, out=factors[:, start : start + count])
+        # In strips, since `x @ Q` reads its matrix transposed.
+        for first in range(0, count, _STRIP):
+            strip = slice(first, first + _STRIP)
+            np.multiply(
+                matrix[:, strip], functions.weight[strip], out=factors[:, start : start + count][:, strip]
+            )
         return factors
     coefficients = functions.matrix(width)
     return np.ascontiguousarray(matrix @ (coefficients.toarray() if len(functions.factors) else coefficients))
@@ -266,6 +273,24 @@ def substituted(functions: Quadratics, target: Ints, scale: Floats, shift: Float
     )
 
 
+def gathered(function: Quadratics, target: Ints, scale: Floats, shift: Floats) -> Quadratics:
+    """`substituted` for one function without factors, with one linear term and one constant for each variable.
+
+    A shift would make four terms of each. For the matrix W of the weights, it adds `scale * ((W + W') shift)` to
+    the linear part, and `shift * (W' shift)` to the constant.
+    """
+    left, right, weight, width = function.left, function.right, function.weight, len(scale)
+    scale, shift = np.append(0, scale[1:]), np.append(1, shift[1:])
+    at_right, at_left = totals(right, weight * shift[left], width), totals(left, weight * shift[right], width)
+    constant, linear = shift * at_right, scale * (at_right + at_left)
+    zero = np.zeros(width, dtype=np.int64)
+    weights = np.concatenate([constant, linear, weight * scale[left] * scale[right]])
+    ends = np.concatenate([zero, zero, target[left]]), np.concatenate([zero, target, target[right]])
+    return Quadratics(1, np.zeros(len(weights), dtype=np.int64), *ends, weights, NO_FACTORS).where(
+        weights != 0
+    )
+
+
 def _substituted_factors(factors: Floats, target: Ints, scale: Floats, shift: Floats) -> Floats:
     width = factors.shape[1]
     target, scale, shift = target[:width], scale[:width], shift[:width]
@@ -276,10 +301,9 @@ def _substituted_factors(factors: Floats, target: Ints, scale: Floats, shift: Fl
     kept = (used & (scale != 0)).nonzero()[0]
     source, multiplier = np.zeros(target[kept].max() + 1, dtype=np.int64), np.zeros(target[kept].max() + 1)
     source[target[kept]], multiplier[target[kept]] = kept, scale[kept]
-    result = factors.take(source, axis=1)
-    result *= multiplier
-    moved = shift.nonzero()[0]
-    result[:, 0] += factors[:, moved] @ shift[moved]
+    result = (factors if _is_range(source, width) else factors.take(source, axis=1)) * multiplier
+    if shift.any():
+        result[:, 0] += factors @ shift
     return result
 
 

@@ -20,8 +20,8 @@ _DENSE_FROM = 1 / 8
 """The share of entries that have a term, or of factors to the order, from which a dense array is the quicker."""
 _STACKED_BELOW = 50
 """The order below which a second stack of matrices costs less than a loop over them."""
-_TILE = 256
-"""Two square tiles of this order fit in the cache."""
+_TILE, _STRIP = 128, 32
+"""Two square tiles of the first order fit in the cache, and so do a few strips of so many rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +96,14 @@ class Symmetric:
 
         An entry of the base or of a vector takes at most three roundings.
         """
-        base = self.scaled(1.0, shift).base
         if self.is_dense:
-            for start in range(0, self.order, _TILE):
-                base[start : start + _TILE] *= np.outer(scale[start : start + _TILE], scale)
+            base = np.empty(self.base.shape)
+            for rows in _slices(self.order, _STRIP):
+                np.multiply.outer(scale[rows], scale, out=base[rows])
+                base[rows] *= self.base[rows]
+            np.fill_diagonal(base, (self.base.diagonal() + shift) * (scale * scale))
         else:
+            base = self.scaled(1.0, shift).base
             factors = np.repeat(scale, np.diff(base.indptr))
             base.data *= np.multiply(factors, scale.take(base.indices), out=factors)
         vectors = self.vectors * scale * np.sqrt(np.abs(self.weights))[:, None]
@@ -116,7 +119,12 @@ class Symmetric:
 
     def row_sums(self) -> Floats:
         """The row sums of `absolute()`, to rounding."""
-        return self.absolute() @ np.ones(self.order)
+        ones = np.ones(self.order)
+        if not self.is_dense or self.order <= _ALWAYS_DENSE:
+            return self.absolute() @ ones
+        sums = np.concatenate([np.abs(self.base[rows]) @ ones for rows in _slices(self.order, _STRIP)])
+        sizes = np.abs(self.vectors)
+        return np.asarray(sums + (sizes.T * np.abs(self.weights)) @ (sizes @ ones))
 
     def row_norms(self) -> Floats:
         """About the length of each row. Of the low-rank part only the diagonal counts."""
@@ -134,6 +142,10 @@ class Symmetric:
         if len(self.weights):
             array += (self.vectors.T * self.weights) @ self.vectors
         return array
+
+
+def _slices(order: int, length: int) -> list[slice]:
+    return [slice(start, start + length) for start in range(0, order, length)]
 
 
 def matrix_of(functions: Quadratics, order: int) -> Symmetric:
@@ -183,15 +195,14 @@ def matrix_of(functions: Quadratics, order: int) -> Symmetric:
 
 def _assembled(left: Ints, right: Ints, weight: Floats, order: int) -> tuple[Sparse, Ints]:
     """The sparse matrix of these terms, and the places of its diagonal, which is stored even where it is 0."""
-    count, on_diagonal = len(weight), (left == right).nonzero()[0]
+    on_diagonal = (left == right).nonzero()[0]
     # Narrow indices spare a quarter of the memory traffic in all that follows.
-    ends, halves = np.empty((2, count + order), dtype=np.int32), np.empty(count + order)
-    ends[0, :count], ends[1, :count], ends[:, count:] = left, right, np.arange(order)
-    np.multiply(weight, 0.5, out=halves[:count])
-    # SciPy keeps a NaN where it would drop a zero.
-    halves[count:] = np.nan
-    half = sparse.csr_array((halves, ends), shape=(order, order))
-    matrix = half + half.T
+    half = sparse.csr_array(
+        (weight / 2, (left.astype(np.int32), right.astype(np.int32))), shape=(order, order)
+    )
+    # SciPy keeps a NaN where it would drop a zero. Among the terms, these would make it sort every row.
+    each = np.arange(order + 1, dtype=np.int32)
+    matrix = half + sparse.csr_array((np.full(order, np.nan), each[:-1], each)) + half.T
     places = np.isnan(matrix.data).nonzero()[0]
     if len(places) > order:
         places = _diagonal_places(matrix)
@@ -253,7 +264,7 @@ def _dense(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats) -> Floa
     if inner.data.any():
         array += factors.T @ (inner @ factors / 2)
     # Tile by tile, which needs no second copy and keeps the transposed reads in the cache.
-    tiles = [slice(start, start + _TILE) for start in range(0, order, _TILE)]
+    tiles = _slices(order, _TILE)
     for number, rows in enumerate(tiles):
         for columns in tiles[number:]:
             total = array[rows, columns] + array[columns, rows].T
