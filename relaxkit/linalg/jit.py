@@ -36,12 +36,19 @@ class Kernel:
     calls
         The functions that the loop calls. A loop that has any may allocate no array, which spares counting
         references at every call.
+    allocates
+        False spares that for a loop without calls too, which then compiles sooner.
     """
 
     def __init__(
-        self, function: Callable[..., Any], reorder: bool = False, calls: Sequence[Callable[..., Any]] = ()
+        self,
+        function: Callable[..., Any],
+        reorder: bool = False,
+        calls: Sequence[Callable[..., Any]] = (),
+        allocates: bool = True,
     ) -> None:
         self._function, self._reorder, self._calls = function, reorder, calls
+        self._allocates = allocates and not calls
         self._compiled: Callable[..., Any] | None = None
         self._spent = 0.0
         # Taken on import, since an upgrade may replace the files under a running program.
@@ -63,7 +70,7 @@ class Kernel:
             "nogil": True,
             "error_model": "numpy",
             "fastmath": {"reassoc", "contract", "nsz", "arcp"} if self._reorder else False,
-            "_nrt": not self._calls,
+            "_nrt": self._allocates,
             "no_cfunc_wrapper": True,
         }
         for helper in set(self._calls) - _INLINED:

@@ -41,15 +41,22 @@ def is_large(structure: Structure, settings: Settings) -> bool:
 
 
 def first_factor(
-    structure: Structure, settings: Settings, start: Solution | None, rng: np.random.Generator
+    structure: Structure,
+    settings: Settings,
+    start: Solution | None,
+    has_field: bool,
+    rng: np.random.Generator,
 ) -> Floats:
-    """A random factor, or one made from the start. It is still to be projected on the bounds of its rows."""
+    """A random factor, or one made from the start. It is still to be projected on the bounds of its rows.
+
+    `has_field` is that of the `Sweeper`. A field keeps the rank low at any order.
+    """
     if start is not None and is_solution(start):
         return _resumed(start.factor, _USUAL if structure.is_coupled else _NARROW, rng)
     order, norms = structure.order, structure.norms
     is_convex = not ((norms.lower > 0) | np.isfinite(norms.upper))[1:].any()
     is_wide = is_large(structure, settings) and (
-        not structure.cost.is_dense or order > _MOST_USUAL_DENSE_ORDER
+        order > _MOST_USUAL_DENSE_ORDER if structure.cost.is_dense else not has_field
     )
     by_size = _WIDE if is_wide else _USUAL
     usual = _NARROW if order <= _MOST_NARROW_ORDER or is_convex else by_size

@@ -1,4 +1,8 @@
-"""The compiled sweep. It is one function, since calls between compiled functions would count references."""
+"""The compiled sweep.
+
+Each width and precision takes seconds to compile. So one version serves every kind of problem, and a part that a
+problem lacks is given as empty arrays.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,8 @@ import numpy as np
 
 from relaxkit.conic import Kernel, lanes
 
-_PANEL = 64
-"""The rows of a dense cost that BLAS multiplies at once."""
+_PANEL = 3
+"""The rows of a dense cost that share one pass over V. Their sums fit in the registers, up to 32 columns."""
 _CACHED_ENTRIES = 2**20
 """A larger V does not fit in the processor's cache, and its rows are fetched ahead."""
 _NO_PULL = 1e-15
@@ -18,9 +22,19 @@ _NO_PULL = 1e-15
 
 
 def scratch_arrays(U: Any, low_rank: int, constraints: int) -> tuple[Any, ...]:
-    """The loop's working rows. Making them inside would add a second to its compiling. The last move stays 0."""
+    """The loop's working rows. It may allocate nothing itself. The last move stays 0."""
     return tuple(
         np.zeros((rows, U.shape[1]), U.dtype) for rows in (_PANEL, _PANEL + 1, low_rank, constraints)
+    )
+
+
+def no_couplings(U: Any) -> tuple[Any, ...]:
+    """The argument `coupled` of a problem without any, in the types of `Couplings.arrays`."""
+    index, number, double = np.zeros(0, np.uint32), np.zeros(0, U.dtype), np.zeros(0)
+    return (
+        (index, index, number, number, U[:0]),
+        (index, index, number, index, index, index, number),
+        (double, double, double, double, U.dtype.type(0)),
     )
 
 
@@ -45,7 +59,7 @@ def _sweep(
     each
         One entry for each column; see `lanes`.
     cost, dense
-        From `Sweeper`. The second is None for a sparse cost, which spares compiling its part.
+        From `Sweeper`. The second has no rows if the cost is sparse.
     scratch
         From `scratch_arrays`.
     bounds : ndarray of shape (order, 4)
@@ -55,35 +69,42 @@ def _sweep(
     momentum
         In the precision of U, as all numbers are but those that each coupling constraint has one of.
     coupled
-        None, or `Couplings.arrays`. Its values and multipliers are kept up to date.
+        `Couplings.arrays` or `no_couplings`. Its values and multipliers are kept up to date.
     """
     indptr, indices, data, diagonal, vectors, weights = cost
     products, moves, sums, slopes = scratch
-    V = U[: len(bounds)]
-    if coupled is not None:
-        form_ptr, form_of, share, stiffness, shifts = coupled[0]
-        slot_ptr, slot_row, slot_curvature, slot_idle, term_ptr, partner, weight = coupled[1]
-        values, multipliers, rho, floors, step = coupled[2]
-    number, is_large = V.dtype.type, V.size > _CACHED_ENTRIES
+    order = len(bounds)
+    form_ptr, form_of, share, stiffness, shifts = coupled[0]
+    slot_ptr, slot_row, slot_curvature, slot_idle, term_ptr, partner, weight = coupled[1]
+    values, multipliers, rho, floors, step = coupled[2]
+    number, is_coupled, is_large = U.dtype.type, len(form_ptr) > 0, order * len(each) > _CACHED_ENTRIES
     zero, top = lanes.load(moves, _PANEL, each), 0
     for _ in range(count):
         for p in range(len(weights)):
             total = zero
-            for i in range(len(V)):
-                total = total + vectors[i, p] * lanes.load(V, i, each)
+            for i in range(order):
+                total = total + vectors[i, p] * lanes.load(U, i, each)
             lanes.store(sums, p, total)
-        for i in range(first_row, len(V)):
+        for i in range(first_row, order):
             # The pull of the cost: its sparse, dense and low-rank parts.
-            pull, old = zero, lanes.load(V, i, each)
+            pull, old = zero, lanes.load(U, i, each)
             for e in range(indptr[i], indptr[i + 1]):
                 if is_large:
-                    lanes.prefetch(V, indices[min(np.int64(e) + lanes.LOOKAHEAD, len(indices) - 1)], each)
-                pull = pull - data[e] * lanes.load(V, indices[e], each)
-            if dense is not None and i < len(dense):
-                # BLAS multiplies a panel of rows at once; the moves made since then are added one by one.
+                    lanes.prefetch(U, indices[min(np.int64(e) + lanes.LOOKAHEAD, len(indices) - 1)], each)
+                pull = pull - data[e] * lanes.load(U, indices[e], each)
+            if i < len(dense):
+                # A panel of rows is multiplied at once; the moves made since then are added one by one.
                 if (i - first_row) % _PANEL == 0:
-                    top = i
-                    np.dot(dense[i : i + _PANEL], V[: len(dense)], products[: min(_PANEL, len(dense) - i)])
+                    top, second, third = i, min(i + 1, len(dense) - 1), min(i + 2, len(dense) - 1)
+                    one = two = three = zero
+                    for k in range(len(dense)):
+                        row = lanes.load(U, k, each)
+                        one = one + dense[top, k] * row
+                        two = two + dense[second, k] * row
+                        three = three + dense[third, k] * row
+                    lanes.store(products, 0, one)
+                    lanes.store(products, 1, two)
+                    lanes.store(products, 2, three)
                 pull = pull - lanes.load(products, i - top, each)
                 for k in range(top, i):
                     pull = pull - dense[i, k] * lanes.load(moves, k - top, each)
@@ -92,10 +113,10 @@ def _sweep(
             curvature = diagonal[i]
 
             # The pull and the curvature of the penalties: first the null vectors', then the constraints'.
-            if coupled is not None:
+            if is_coupled:
                 for e in range(form_ptr[i], form_ptr[i + 1]):
                     p = form_of[e]
-                    others = lanes.load(U, len(V) + p, each) + lanes.load(shifts, p, each) - share[e] * old
+                    others = lanes.load(U, order + p, each) + lanes.load(shifts, p, each) - share[e] * old
                     pull = pull - stiffness[p] * share[e] * others
                     curvature += stiffness[p] * share[e] * share[e]
                 # A penalty curves only along its slope. Taking it to curve so in all directions keeps the step simple.
@@ -124,22 +145,22 @@ def _sweep(
                     length = min(max(norm / curvature, shortest), longest)
                 new = ((number(1) + momentum) * length / norm) * pull - momentum * old
                 norm = max(math.sqrt(lanes.inner(new, new)), number(_NO_PULL))
-                lanes.store(V, i, (min(max(norm, shortest), longest) / norm) * new)
+                lanes.store(U, i, (min(max(norm, shortest), longest) / norm) * new)
                 if first_row:
-                    V[i, 0] = min(max(V[i, 0], bounds[i, 2]), bounds[i, 3])
+                    U[i, 0] = min(max(U[i, 0], bounds[i, 2]), bounds[i, 3])
 
             # What depends on this row follows its move.
-            if dense is not None or len(weights):
-                move = lanes.load(V, i, each) - old
+            if i < len(dense) or len(weights):
+                move = lanes.load(U, i, each) - old
                 lanes.store(moves, (i - first_row) % _PANEL, move)
                 for p in range(len(weights)):
                     lanes.store(sums, p, lanes.load(sums, p, each) + vectors[i, p] * move)
-            if coupled is not None:
-                move = lanes.load(V, i, each) - old
+            if is_coupled:
+                move = lanes.load(U, i, each) - old
                 square = lanes.inner(move, move)
                 for e in range(form_ptr[i], form_ptr[i + 1]):
                     lanes.store(
-                        U, len(V) + form_of[e], lanes.load(U, len(V) + form_of[e], each) + share[e] * move
+                        U, order + form_of[e], lanes.load(U, order + form_of[e], each) + share[e] * move
                     )
                 for s in range(slot_ptr[i], slot_ptr[i + 1]):
                     values[slot_row[s]] += (
@@ -148,11 +169,10 @@ def _sweep(
                     )
 
         # The multipliers take a step towards their forces. A null vector's is its weight times its shift.
-        if coupled is not None:
-            for k in range(len(values)):
-                multipliers[k] += step * max(-rho[k] * values[k], floors[k] - multipliers[k])
-            for p in range(len(shifts)):
-                lanes.store(shifts, p, lanes.load(shifts, p, each) + step * lanes.load(U, len(V) + p, each))
+        for k in range(len(values)):
+            multipliers[k] += step * max(-rho[k] * values[k], floors[k] - multipliers[k])
+        for p in range(len(shifts)):
+            lanes.store(shifts, p, lanes.load(shifts, p, each) + step * lanes.load(U, order + p, each))
 
 
-sweep = Kernel(_sweep, reorder=True)
+sweep = Kernel(_sweep, reorder=True, allocates=False)

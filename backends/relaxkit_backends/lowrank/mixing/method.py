@@ -31,7 +31,7 @@ def mixing_method(structure: Structure, settings: Settings, start: Solution | No
     sweeper = Sweeper(structure, couplings)
     schedule = Schedule(structure, settings, sweeper, is_warm=columns.is_solution(start))
     acceptance = Acceptance(structure, settings, sweeper.is_thin)
-    V = sweeper.projected(columns.first_factor(structure, settings, start, rng))
+    V = sweeper.projected(columns.first_factor(structure, settings, start, sweeper.has_field, rng))
     while True:
         count, precision = schedule.next_batch(V.shape[1]), schedule.precision(acceptance.refusals)
         if (moved := sweeper.advance(V, schedule.age, count, precision)) is None:

@@ -16,10 +16,11 @@ from relaxkit_backends.lowrank.structure import Structure
 _BATCH, _GROWTH = 36, 1 / 2
 _COUPLED_BATCH, _COUPLED_GROWTH = 24, 1 / 4
 """Shorter, since the penalties are tuned between batches."""
-_LAST_BATCH, _NEAR_ERROR = 12, 10
-"""On a dense cost an assessment is only a few sweeps' work, so batches are this short once the error is below that."""
-_FIRST_THIN_BATCH = 72
-"""A thin graph never converges in fewer, unless the tolerance is loose."""
+_LAST_BATCH, _LAST_GROWTH, _NEAR_ERROR = 8, 1 / 4, 10
+"""On a dense cost an assessment is only a few sweeps' work, so batches are short once the error is below the last."""
+_FIRST_THIN_BATCH, _FIRST_FIELD_BATCH = 72, 108
+"""A thin graph never converges in fewer, unless the tolerance is loose. In a field the last errors are local, so that
+the estimate misses them, and a proof after the first number of sweeps mostly fails."""
 _WARM_BATCH = 8
 """From an earlier solution the batches start this short."""
 _WARM_AGE = 36
@@ -67,9 +68,9 @@ class Schedule:
         if self._structure.is_coupled:
             count = max(_COUPLED_BATCH, int(_COUPLED_GROWTH * self.done))
         elif not self.done and self._sweeper.is_thin and self._settings.tol < LOOSE_TOL:
-            count = _FIRST_THIN_BATCH
+            count = _FIRST_FIELD_BATCH if self._sweeper.has_field else _FIRST_THIN_BATCH
         elif self._structure.cost.is_dense and self._last_error < _NEAR_ERROR:
-            count = max(_LAST_BATCH, int(_GROWTH * self.done))
+            count = max(_LAST_BATCH, int(_LAST_GROWTH * self.done))
         else:
             count = max(_BATCH, int(_GROWTH * self.done))
         if self._is_warm and not self._settings.rough:

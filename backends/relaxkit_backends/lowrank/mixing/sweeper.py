@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from relaxkit.conic import Floats, Settings, Solution, Status, lanes, no_columns, row_dots
+from relaxkit.conic import Floats, Settings, Solution, Status, Symmetric, lanes, no_columns, row_dots
 from relaxkit_backends.lowrank.accuracy import Errors, Infeasibility, judge, lowest_ritz_value
 from relaxkit_backends.lowrank.mixing.couplings import Couplings
-from relaxkit_backends.lowrank.mixing.kernel import scratch_arrays, sweep
+from relaxkit_backends.lowrank.mixing.kernel import no_couplings, scratch_arrays, sweep
 from relaxkit_backends.lowrank.structure import Structure
 
 Precision = type[np.floating[Any]]
@@ -20,6 +20,8 @@ _DENSE_SHARE = 1 / 3
 """A cost with more than this share of its entries is quicker as a dense matrix."""
 _THIN_WORK_PER_ROW = 7.5
 """A graph with a mean degree below about six is *thin*. Changes spread slowly on it, so momentum pays sooner."""
+_FIELD_SHARE = 1 / 4
+"""The share of the cost's squared entries, off the diagonal, from which its linear terms count as a field."""
 _USUAL_SWEEPS = 30
 """The sweeps that a run is taken to make, when it is decided whether the loop is worth compiling."""
 
@@ -48,6 +50,8 @@ class Sweeper:
         The multiplications of one sweep, for each column.
     is_thin : bool
         Whether the problem is a graph of low degree with all norms fixed.
+    has_field : bool
+        Whether it is such a graph with strong linear terms, as a QUBO on a lattice is.
     """
 
     def __init__(self, structure: Structure, couplings: Couplings | None) -> None:
@@ -56,7 +60,10 @@ class Sweeper:
         self._is_dense = cost.is_dense or cost.base.nnz > _DENSE_SHARE * order**2
         self.work = order + (order**2 if self._is_dense else cost.base.nnz)
         is_graph = structure.on_sphere.all() and not len(cost.weights)
-        self.is_thin = bool(is_graph and self.work < _THIN_WORK_PER_ROW * order)
+        # Linear terms link row 0 to all others. It then hardly moves, and so passes on no change.
+        linear = 0 if self._is_dense else 2 * int(cost.base.indptr[1] - 1)
+        self.is_thin = bool(is_graph and self.work - linear < _THIN_WORK_PER_ROW * order)
+        self.has_field = self.is_thin and _linear_share(cost) > _FIELD_SHARE
         self.work += couplings.work if couplings else 0
         # For each row: its least and greatest length, and its least and greatest first entry.
         self._bounds = np.column_stack([*np.sqrt(structure.norms.values.clip(0)), *structure.means.values])
@@ -98,7 +105,12 @@ class Sweeper:
             delay = _THIN_DELAY if self.is_thin else _DELAY
             for first in range(age, age + count, _SWEEPS_PER_MOMENTUM):
                 momentum = min(_MOST_MOMENTUM, 1 - delay / (first + _HEAD_START * delay))
-                run(*data, precision(momentum), min(_SWEEPS_PER_MOMENTUM, age + count - first), None)
+                run(
+                    *data,
+                    precision(momentum),
+                    min(_SWEEPS_PER_MOMENTUM, age + count - first),
+                    no_couplings(U),
+                )
         return self.projected(U[: len(V)]) if U.min() > -_DIVERGED and U.max() < _DIVERGED else None
 
     def with_dual_function(self, solution: Solution, V: Floats, settings: Settings) -> Solution:
@@ -121,15 +133,15 @@ class Sweeper:
         self._costs = {}
 
     def _cost_arrays(self, precision: Precision) -> tuple[Any, ...]:
-        """The cost's sparse rows, its diagonal and its part of low rank; and then its dense rows, or None."""
+        """The cost's sparse rows, its diagonal and its part of low rank; and then its dense rows, if any."""
         cost = self._structure.cost
-        dense, listed = None, no_columns(cost.order) if self._is_dense else cost.base
+        dense, listed = np.zeros((0, 0), precision), no_columns(cost.order) if self._is_dense else cost.base
         data = listed.data.astype(precision)
         if self._is_dense:
             whole = cost.base if cost.is_dense else cost.base.toarray()
             # Variables that are only in constraints often come last.
             used = cost.order - int(whole.any(axis=1)[::-1].argmax())
-            dense = whole[:used, :used].astype(precision)
+            dense = whole[:used, :used].astype(precision, order="C")
             np.fill_diagonal(dense, 0)
         else:
             data[cost.places] = 0
@@ -164,3 +176,9 @@ class Sweeper:
         trace = np.where(np.isfinite(norms.upper), norms.upper, squares).sum()
         solution = Solution(Status.SOLVED, np.zeros(0), multipliers, structure.with_slacks(V), value=value)
         return judge(solution, structure, settings, infeasibility, -trace * lowest_ritz_value(V, residual))
+
+
+def _linear_share(cost: Symmetric) -> float:
+    """That of row 0 and column 0 in the squares of the entries off the diagonal."""
+    squares = cost.row_norms() ** 2 - cost.diagonal() ** 2
+    return float(2 * squares[0] / (squares.sum() or 1.0))
