@@ -32,6 +32,9 @@ _WIDEST_SEARCH = 120
 _SECONDS_PER_COORDINATE, _SECONDS_PER_ENTRY = 2e-4, 2e-6
 """A solve that is expected to take less than this is not worth a search for cliques."""
 
+_WARM_SHARE = 1 / 3
+"""From an earlier solution, as in a round of cuts, a solve takes at most about this share of its estimate."""
+
 _LEAST_DECOMPOSED, _MOST_TERMS_PER_COORDINATE = 24, 200
 """A smaller matrix is solved whole as quickly, and a denser one has no small cliques."""
 
@@ -119,7 +122,7 @@ class Blocks:
                 f"the product {first} * {second} is in no block: add a group that holds both"
             ) from None
 
-    def layouts(self, lift: Lift, problem: ConicProblem) -> Layouts:
+    def layouts(self, lift: Lift, problem: ConicProblem, is_warm: bool = False) -> Layouts:
         """The forms that a backend may choose from. Each is built once, and only if it is asked for."""
         built: dict[object, Transformed] = {}
 
@@ -135,7 +138,7 @@ class Blocks:
             elif self.name != "auto":
                 yield form(self, backend)
             else:
-                is_worthwhile = _is_worth_a_search(lift, problem, best)
+                is_worthwhile = _is_worth_a_search(lift, problem, best * _WARM_SHARE if is_warm else best)
                 yield form(self, backend) if is_worthwhile else unchanged(problem)
                 if is_worthwhile and _is_sparse(lift, problem):
                     with suppress(TooLargeError):

@@ -150,7 +150,10 @@ class Workspace:
     ) -> Outcome:
         with settings.budget.stage("lifting"):
             scaling = Scaling(lifted.problem, not lifted.is_ratio, lift.coordinates.cost_matrix)
-            task = Task(lift, lifted, scaling, recipe.blocks.layouts(lift, scaling.problem), self.prover)
+            layouts = recipe.blocks.layouts(
+                lift, scaling.problem, is_warm=start is not None and settings.rough
+            )
+            task = Task(lift, lifted, scaling, layouts, self.prover)
         with settings.budget.stage("solving"):
             return solve_conic(task, backend, replace(settings, is_convex=lift.is_convex), start)
 
