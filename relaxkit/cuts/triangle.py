@@ -64,11 +64,17 @@ def _pairs(lift: Lift, nodes: Ints, rng: np.random.Generator) -> tuple[Ints, Int
     if count**3 <= 2 * _MOST_TRIPLES:
         first, second = np.triu_indices(count, 1)
         return first, second
-    place = np.full(len(cost.factors) + lift.program.width, -1)
-    place[nodes] = np.arange(count)
-    pairs = np.unique(np.sort(place[np.array([cost.left, cost.right])], axis=0), axis=1)
+    most = int(_MOST_TRIPLES / count)
+    if len(cost.factors) and lift.coordinates.cost_matrix.is_dense:
+        # A dense matrix is held in factors, so its terms name no pairs.
+        links = rng.integers(count, size=(2, most))
+    else:
+        place = np.full(len(cost.factors) + lift.program.width, -1)
+        place[nodes] = np.arange(count)
+        links = place[np.array([cost.left, cost.right])]
+    pairs = np.unique(np.sort(links, axis=0), axis=1)
     pairs = pairs[:, (pairs[0] >= 0) & (pairs[0] < pairs[1])]
-    first, second = pairs[:, np.sort(rng.permutation(pairs.shape[1])[: int(_MOST_TRIPLES / count)])]
+    first, second = pairs[:, np.sort(rng.permutation(pairs.shape[1])[:most])]
     return first, second
 
 

@@ -10,11 +10,13 @@ from scipy import sparse
 
 import relaxkit as rk
 from relaxkit.linalg.arrays import EPS, Ints, Sparse, totals
-from relaxkit.models.inputs import adjacency, by_row, partial_labels
+from relaxkit.models.inputs import adjacency, by_row, partial_labels, symmetric_matrix
 
 _PROOF_ERROR, _ENOUGH_TO_PROVE = 1e-13, 2e-9
 """As shares of the volume: a proof's rounding errors, and the weight of a cut that loses less than the default
 tolerance to them. A higher floor would only make the relaxation slower to solve."""
+_DENSE_FROM = 500
+"""The nodes from which listing the edges of a dense array would take a good part of the solve."""
 
 
 def max_cut(A: Any) -> rk.Model:
@@ -22,8 +24,12 @@ def max_cut(A: Any) -> rk.Model:
 
     `A` is a symmetric matrix of weights, dense or sparse, of either sign, or a NetworkX graph.
     """
-    A = adjacency(A)
-    L = sparse.diags_array(A.sum(axis=1)) - A
+    if isinstance(A, np.ndarray) and A.size >= _DENSE_FROM**2:
+        A = symmetric_matrix(A, "A")
+        L = np.diag(A.sum(axis=1)) - A
+    else:
+        A = adjacency(A)
+        L = sparse.diags_array(A.sum(axis=1)) - A
     m = rk.Model()
     y = m.spin(A.shape[0], name="y")
     m.maximize(y @ (L @ y) / 4)

@@ -201,3 +201,11 @@ def test_the_hinge_weights_are_those_of_liblinear():
     signs = np.sign(F[:, 0] + rng.normal(size=80))
     peer = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**6).fit(F, signs, C)
     assert hinge_weights(F, signs, C, 0.0, 1e-8, lambda: False) == pytest.approx(peer.coef_[0], abs=1e-3)
+
+
+def test_max_cut_of_a_large_dense_array_weighs_the_edges_between_the_sides():
+    rng = np.random.default_rng(0)
+    upper, sides = np.triu(rng.integers(-5, 9, (500, 500))), rng.choice([-1.0, 1.0], 500)
+    A = upper + upper.T
+    program = rk.models.max_cut(A).compile()
+    assert program.sign * program.cost_at(np.append(1, sides)) == A[sides > 0][:, sides < 0].sum()
