@@ -48,8 +48,9 @@ def best_split(lengths: Floats, order: int) -> tuple[float, float]:
         For one Schur complement, from a fit to timings on one core.
     """
     ordered = np.append(0, np.sort(lengths))
-    entries, dense = np.minimum(np.cumsum(ordered), order * (order + 1) / 2), np.arange(len(ordered))[::-1]
-    seconds = 6e-9 * entries**2 + 6e-5 * (entries > 0) + 1e-9 * entries * len(ordered)
+    terms, dense = np.cumsum(ordered), np.arange(len(ordered))[::-1]
+    entries = np.minimum(terms, order * (order + 1) / 2)
+    seconds = 6e-9 * entries**2 + 6e-5 * (entries > 0) + 5e-10 * terms * (entries + len(ordered))
     seconds += dense * (3e-7 + 1e-10 * order**3 + (3e-9 + 5e-11 * dense) * order**2)
     return float(ordered[best := np.argmin(seconds)]), float(seconds[best])
 
@@ -105,7 +106,11 @@ class BlockRows:
             rows, kept = dense[part], self._products[part].reshape(-1, order) if self._is_thin else None
             products = np.matmul(self._matrices[part].reshape(-1, order), Z, out=kept)
             images = X @ products.reshape(-1, order, order)
-            _add_at(schur, rows, dense, images.reshape(len(rows), -1) @ self._matrices.T)
+            # Up to the diagonal, and the rest by symmetry.
+            lower = images.reshape(len(rows), -1) @ self._matrices[: part.stop].T
+            _add_at(schur, rows, dense[: part.stop], lower)
+            if part.start:
+                _add_at(schur, dense[: part.start], rows, lower[:, : part.start].T)
             if len(listed):
                 mixed = self._rows.values(images)
                 _add_at(schur, rows, listed, mixed)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
+from scipy import sparse
 
 from relaxkit.checker.facts import indices, numbers, require
 from relaxkit.checker.frame import Coordinates, Rounded
 from relaxkit.checker.intervals import greatest_values, nonnegative_rows, parabolas
 from relaxkit.checker.rewriting import exact_arithmetic
-from relaxkit.cones import Cones, packed_position, packing_scale, triangle
-from relaxkit.linalg.arrays import EPS, Floats, Ints, ranges, totals
-from relaxkit.linalg.compensated import exactly_merged, shifted
+from relaxkit.cones import ROOT_TWO, Cones, packed_position, packing_scale, triangle
+from relaxkit.linalg.arrays import EPS, Floats, Ints, Sparse, ranges, totals
+from relaxkit.linalg.compensated import exactly_merged, exactly_scaled, shifted
 from relaxkit.linalg.products import product
 from relaxkit.linalg.quadratics import NO_FACTORS, Quadratics, add, stack
 from relaxkit.modeling.program import Program, canonical
@@ -92,15 +93,31 @@ class Congruence(Rule):
         right = np.column_stack([first, second, first, second])[j].ravel()
         ones = np.ones(len(signs))
         factors = np.column_stack([ones, ones, -signs, -signs])[i] * np.column_stack([ones, -signs] * 2)[j]
-        terms = program.rows.take(start + packed_position(left, right)).pruned()
-        scale = packing_scale(left, right)[terms.row]
+        shape, starts = (len(i), order * (order + 1) // 2), np.arange(0, len(left) + 1, 4)
+        sums = sparse.csr_array((factors.ravel(), packed_position(left, right), starts), shape)
+        terms = _rows_at(program, start + np.arange(shape[1]))
+        scale = packing_scale(*triangle(order))[terms.row]
         is_exact = (scale == 1) | (np.abs(np.frexp(terms.weight)[0]) == np.frexp(scale)[0])
         with exact_arithmetic():
-            terms = terms.with_weights(terms.weight / scale).scaled(factors.ravel())
-            terms = replace(terms, count=len(i), row=terms.row // 4)
-            exact, rest = terms.where(is_exact), terms.where(~is_exact)
+            exact = _signed_sums(sums, terms.with_weights(terms.weight / scale).where(is_exact))
+            # The others are off the diagonal. They cancel only if they are equal before they are rounded.
+            rest = _signed_sums(sums, terms.where(~is_exact))
+            rest = rest.with_weights(rest.weight / ROOT_TWO)
             entries = add(exactly_merged(exact, keeps_low=False), rest).scaled(packing_scale(i, j))
         return coordinates.rewritten(entries.where(entries.weight != 0)), Cones(semidefinite=(len(signs),))
+
+
+def _signed_sums(sums: Sparse, functions: Quadratics) -> Quadratics:
+    """`sums @ functions` exactly, for small whole numbers. Equal terms are counted, so most cancel at once."""
+    span = functions.width + len(functions.factors)
+    weights, size = np.unique(functions.weight, return_inverse=True)
+    monomial = np.unique(functions.left % span * span + functions.right % span, return_inverse=True)[1]
+    _, first, kind = np.unique(monomial * len(weights) + size, return_index=True, return_inverse=True)
+    counts = sparse.csr_array((np.ones(len(kind)), (functions.row, kind)), (functions.count, len(first)))
+    counts = (sums @ counts).tocoo()
+    term = first[counts.col]
+    parts = functions.left[term], functions.right[term], functions.weight[term], functions.factors
+    return exactly_scaled(Quadratics(sums.shape[0], counts.row.astype(np.int64), *parts), counts.data)
 
 
 def _rows_at(program: Program, rows: Ints) -> Quadratics:

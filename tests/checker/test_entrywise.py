@@ -92,6 +92,19 @@ def test_a_congruence_has_the_values_of_its_definition_or_is_refused():
         assert not is_accepted(Congruence(*fields), coordinates)
 
 
+def test_a_congruence_cancels_only_what_is_equal():
+    def terms_left(entry):
+        m, M = rk.Model(), np.zeros((3, 3))
+        M[2, :2] = M[:2, 2] = 0.3, entry
+        m.minimize((x := m.continuous()) + 0)
+        m.add(np.eye(3) + x * M >> 0)
+        rule = Congruence(0, np.array([[1, 0], [2, 2]]), np.array([1.0, 0]))
+        return rule.derive(plain_coordinates(m))[0].functions.right.sum()
+
+    assert terms_left(0.3) == 0
+    assert terms_left(0.3 + 2e-16) == 2
+
+
 def test_tampered_rules_are_refused():
     m = rk.Model()
     x, t, y = m.binary(3), m.continuous(lower=0, upper=1), m.spin(1)

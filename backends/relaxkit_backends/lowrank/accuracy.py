@@ -39,10 +39,14 @@ _NEGLIGIBLE_COLUMN = 1e-9
 
 
 class Infeasibility(NamedTuple):
-    """What the multipliers charge for an iterate's violations, and the largest of those."""
+    """What the multipliers charge for an iterate's violations, and the largest of those.
+
+    `repair` is the most by which an entry of X must move. For a long null vector that is far less than its violation.
+    """
 
     charge: float = 0.0
     violation: float = 0.0
+    repair: float = 0.0
 
 
 class Errors(NamedTuple):
@@ -82,10 +86,12 @@ def judge(
     """
     value = (solution.value or 0.0) + _VALUE_MARGIN * infeasibility.charge
     dual_value, tol = structure.problem.dual_value(solution.multipliers), settings.tol
-    acceptable = (
-        _DUAL_VIOLATION_PER_TOL * tol if settings.is_dual else _VIOLATION_PER_ROOT_TOL * math.sqrt(tol)
+    violation_error, cutoff = (
+        infeasibility.violation / (_VIOLATION_PER_ROOT_TOL * math.sqrt(tol)),
+        settings.cutoff,
     )
-    violation_error, cutoff = infeasibility.violation / acceptable, settings.cutoff
+    if settings.is_dual:
+        violation_error = infeasibility.repair / (_DUAL_VIOLATION_PER_TOL * tol)
     surplus = 0.0
     if cutoff - dual_value <= _CUTOFF_SHARE * tol * abs(cutoff) < math.inf:
         # In a tree the dual value may pass the cutoff by far, and a proof can afford to lose the difference.

@@ -51,11 +51,13 @@ class Penalty(ConePenalty):
         """That of X = V V' / `denominator`, at which the constraints have these values and forces."""
         missed = np.abs(self.project(-values))
         charge, violation = float(np.abs(forces) @ missed), float(missed.max(initial=0))
-        if len(self.null):
-            residual = self.null @ V
-            charge += 2 * abs(float(np.vdot(self.null_forces(residual), residual))) / denominator
-            violation = max(violation, float(np.abs(residual).max()) / denominator**0.5)
-        return Infeasibility(charge, violation)
+        if not len(self.null):
+            return Infeasibility(charge, violation, violation)
+        residual = self.null @ V
+        charge += 2 * abs(float(np.vdot(self.null_forces(residual), residual))) / denominator
+        off_face = float(np.abs(residual).max()) / denominator**0.5
+        move = 2 * off_face * float(np.abs(self.null).max())
+        return Infeasibility(charge, max(violation, off_face), max(violation, move))
 
     def update(self, forces: Floats, V: Floats) -> None:
         """Take the forces at V as the new multipliers."""
