@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.spatial.distance import cdist
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
@@ -25,6 +26,9 @@ Function = Callable[[Any], Floats]
 
 _FARTHEST, _LEAST_EXPONENT = 1e6, -40
 """In single precision these keep squares from overflowing, and products from the slow subnormal numbers."""
+
+_MOST_CENTRES, _UNEXPLAINED = 300, 1e-9
+"""A Gaussian expansion is shortened if so many of its centres leave at most this share of any other's variance."""
 
 
 class Kernel(ABC):
@@ -72,11 +76,32 @@ class Gaussian(Kernel):
         return _gaussian(self._variance, self._X, self._X)
 
     def expansion(self, weights: Floats) -> Function:
-        """Weights in single precision ask for that precision, in which dense points take a third of the time."""
-        is_single = weights.dtype == np.float32 and not sparse.issparse(self._X)
-        return partial(
-            _expanded, partial(_single_gaussian if is_single else _gaussian, self._variance), self._X, weights
-        )
+        """Weights in single precision ask for no more accuracy than that, which makes dense points much quicker."""
+        exact = partial(_gaussian, self._variance)
+        if weights.dtype != np.float32 or sparse.issparse(self._X):
+            return partial(_expanded, exact, self._X, weights)
+        if (spanning := self._spanning()) is None:
+            return partial(_expanded, partial(_single_gaussian, self._variance), self._X, weights)
+        centres, L = spanning
+        shortened = linalg.solve_triangular(L[:, centres], L @ weights)
+        return partial(_expanded, exact, self._X[centres], shortened)
+
+    def _spanning(self) -> tuple[list[int], Floats] | None:
+        """A few points whose kernel functions span the others', as happens in few dimensions, and L with K = L'L.
+
+        This is Cholesky's method with pivoting. Unlike LAPACK's it needs no matrix, and gives up early.
+        """
+        X = self._X
+        L, unexplained = np.zeros((_MOST_CENTRES, len(X))), np.ones(len(X))
+        centres: list[int] = []
+        while unexplained[pivot := int(unexplained.argmax())] > _UNEXPLAINED:
+            if (done := len(centres)) == _MOST_CENTRES:
+                return None
+            row = np.exp(-cdist(X[[pivot]], X, "sqeuclidean")[0] / (2 * self._variance))
+            L[done] = (row - L[:done, pivot] @ L[:done]) / unexplained[pivot] ** 0.5
+            unexplained -= L[done] ** 2
+            centres.append(pivot)
+        return centres, L[: len(centres)]
 
 
 def _gaussian(variance: float, X: Any, Y: Any) -> Floats:
@@ -256,7 +281,8 @@ def _joined(points: Any, squares: Floats, degrees: Floats, X: Any) -> Sparse:
     """Each point's row of the normalised affinity, were it a node. A training point gets its own value."""
     apart, count = euclidean_distances(X, points, squared=True), squares.shape[1]
     reaches = np.partition(apart, count - 1, axis=1)[:, count - 1]
-    rows, nodes = np.nonzero((apart <= reaches[:, None]) | (apart <= squares[:, -1]))
+    is_linked = (apart <= reaches[:, None]) | (apart <= squares[:, -1])
+    rows, nodes = np.divmod(np.flatnonzero(is_linked), apart.shape[1])
     lengths, size = apart[rows, nodes], len(apart)
     links = 0.5 * (lengths <= reaches[rows]) + 0.5 * (lengths <= squares[nodes, -1])
     weights = links * _edge_weights(lengths, squares.mean())

@@ -12,7 +12,7 @@ from relaxkit.estimators.forms import Decision, FeatureForm, Form, MatrixForm, P
 from relaxkit.estimators.labels import columns, one_against_rest, winners
 from relaxkit.estimators.solving import Session
 from relaxkit.linalg.arrays import Floats, Ints
-from relaxkit.models.feature_space import hinge_weights
+from relaxkit.models.feature_space import hinge_weights, squared_hinge_weights
 from relaxkit.models.s3vm_relaxations import decision_values
 
 
@@ -60,6 +60,12 @@ class Transduction:
             is_hinge, fixes_mean = problem.loss == "hinge", problem.balance == "mean"
             if is_hinge and not fixes_mean and isinstance(self.form, MatrixForm | FeatureForm):
                 return self._hinge_machine(self.form.features, problem, labels)
+            if not fixes_mean and isinstance(self.form, FeatureForm):
+                F = self.form.features
+                scores = (
+                    F @ squared_hinge_weights(F, labels, problem.C, problem.intercept) + problem.intercept
+                )
+                return {"v": labels * np.maximum(labels * scores, 1)}
             model.add(model["y"] == labels)
             # The squared hinge leaves only bounds on v, which need no search to be met.
             result = self.session.solve(model.relax(), share, "auto", rounding=is_hinge or fixes_mean)

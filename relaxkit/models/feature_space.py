@@ -14,6 +14,9 @@ from relaxkit.modeling.data import numbers
 from relaxkit.models.inputs import partial_labels
 from relaxkit.models.semi_supervised import Loss, add_labels
 
+_SETTLED, _SUFFICIENT = 1e-12, 1e-4
+"""The share of the cost that a last Newton step would gain, and the usual constant of Armijo's rule."""
+
 
 def linear_s3vm(
     F: Any,
@@ -100,3 +103,35 @@ def hinge_weights(
     options = {"ftol": 0, "gtol": 0}
     minimize(dual, 0 * C, method="L-BFGS-B", jac=True, bounds=Bounds(0, C), callback=watch, options=options)
     return best
+
+
+def squared_hinge_weights(F: Floats, signs: Floats, C: Floats, intercept: float) -> Floats:
+    """The best w of `linear_s3vm` with the squared hinge and every label known.
+
+    The cost is convex and piecewise quadratic, so Newton's method ends within a few steps (Keerthi and DeCoste,
+    A modified finite Newton method for fast solution of large scale linear SVMs, 2005).
+    """
+
+    def shortfalls(w: Floats) -> Floats:
+        return np.asarray((1 - signs * (F @ w + intercept)).clip(0))
+
+    def cost(w: Floats) -> tuple[float, Floats]:
+        xi = shortfalls(w)
+        return float(w @ w / 2 + C @ xi**2), w - 2 * (C * signs * xi) @ F
+
+    def hessian(w: Floats) -> Floats:
+        is_short = shortfalls(w) > 0
+        rows = F[is_short] * np.sqrt(2 * C[is_short, None])
+        return np.asarray(np.eye(len(w)) + rows.T @ rows)
+
+    w = np.zeros(F.shape[1])
+    value, gradient = cost(w)
+    while True:
+        step = -np.linalg.solve(hessian(w), gradient)
+        if -gradient @ step <= _SETTLED * value:
+            return w
+        while (trial := cost(w + step))[0] > value + _SUFFICIENT * gradient @ step:
+            step /= 2
+        if trial[0] >= value:
+            return w
+        w, (value, gradient) = w + step, trial

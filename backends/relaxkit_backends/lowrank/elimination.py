@@ -58,13 +58,13 @@ class _Reduced:
 
     def __init__(self, structure: Structure, sweeper: Sweeper) -> None:
         cost, self._sweeper = structure.cost, sweeper
-        self.A: Floats = cost.vectors * np.sqrt(-cost.weights)[:, None]
+        self.A: Floats = np.ascontiguousarray(cost.vectors * np.sqrt(-cost.weights)[:, None])
         self._d, self._b = cost.base.diagonal(), cost.base[[0]].toarray().ravel()
         self._d[0] = 1  # Row 0 is held, so its own cost is a constant.
 
     def factor(self, Z: Floats) -> Floats:
-        """The best V for this Z."""
-        pull = self.A.T @ Z
+        """The best V for this Z. It is stored by columns, since NumPy is slow along rows of a few entries."""
+        pull = (Z.T @ self.A).T
         pull[:, 0] -= self._b
         pull /= self._d[:, None]
         return self._sweeper.projected(pull)
@@ -97,7 +97,7 @@ def variable_projection(structure: Structure, settings: Settings) -> QuickMethod
             reduced, Z.ravel(), jac=True, method="L-BFGS-B", callback=stop_in_time, options=options
         )
         Z, done = found.x.reshape(Z.shape), done + count
-        V = reduced.factor(Z)
+        V = np.ascontiguousarray(reduced.factor(Z))
         solution, errors = sweeper.assess(V, settings)
         report(settings, f"{done} steps", V, errors)
 
