@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -10,6 +11,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # A job started in the background ignores SIGINT, and the tests of Ctrl-C need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """The imported libraries and the collected tests stay to the end, so the garbage collector need not scan them."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

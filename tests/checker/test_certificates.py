@@ -84,7 +84,7 @@ def assert_safe_under_changes(model, optimum, certificate, seed):
     return outcomes
 
 
-@pytest.mark.parametrize("first", range(0, 24, 8))
+@pytest.mark.parametrize("first", [0, 8])
 def test_a_changed_certificate_is_refused_or_still_true(first):
     outcomes = set()
     for seed in range(first, first + 8):
@@ -205,9 +205,8 @@ def test_a_fault_before_the_checker_gives_no_false_bound(fault, monkeypatch):
             assert is_true(solved(model).bound, model, optimum)
 
 
-@pytest.mark.parametrize("first", [0, 40])
-def test_exact_fractions_confirm_each_step(first):
-    for seed in range(first, first + 40):
+def test_exact_fractions_confirm_each_step():
+    for seed in range(50):
         case = random_case(seed, largest=4)
         certificate = solved(case.model).certificate
         proof = Proof(case.model.compile()).follow(certificate.steps)

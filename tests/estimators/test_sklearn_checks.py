@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -12,6 +13,9 @@ from sklearn.utils.estimator_checks import check_classifiers_classes, parametriz
 from relaxkit.estimators import MultipleKernelSVC, NormalizedCut, NormalizedCutClassifier, S3VMClassifier
 
 CLASSIFIERS = [S3VMClassifier, NormalizedCutClassifier, MultipleKernelSVC]
+
+REPEATS = [("check_estimator_sparse_matrix", {}), ("check_classifiers_train", {"readonly_memmap": True})]
+"""The same checks run on sparse arrays, and on read-only data in single precision."""
 
 
 def exemptions(estimator):
@@ -29,7 +33,17 @@ def exemptions(estimator):
     [kind(tol=1e-2) for kind in (*CLASSIFIERS, NormalizedCut)], expected_failed_checks=exemptions
 )
 def test_scikit_learn_accepts(estimator, check):
+    if (check.func.__name__, check.keywords) in REPEATS:
+        pytest.skip("it repeats another slow check")
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", [*CLASSIFIERS, NormalizedCut])
+def test_a_sparse_matrix_is_as_good_as_a_sparse_array(kind):
+    X, y = make_blobs(20, centers=2, random_state=0)
+    fits = [kind(tol=1e-2).fit(form(X), y) for form in (sparse.coo_matrix, sparse.coo_array)]
+    found = [fit.labels_ if kind is NormalizedCut else fit.predict(sparse.csr_matrix(X)) for fit in fits]
+    assert (found[0] == found[1]).all()
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)

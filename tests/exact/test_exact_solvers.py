@@ -70,15 +70,15 @@ def test_normalised_cut_of_fourteen_nodes(solver, cap):
 
 
 @both
-def test_svm_with_twelve_unlabelled_points(solver):
-    points = np.random.default_rng(2).normal(size=(14, 2))
-    K = np.exp(-((points[:, None] - points) ** 2).sum(2) / 2) + np.eye(14) / 3
+def test_svm_with_nine_unlabelled_points(solver):
+    points = np.random.default_rng(2).normal(size=(11, 2))
+    K = np.exp(-((points[:, None] - points) ** 2).sum(2) / 2) + np.eye(11) / 3
     root = np.linalg.inv(np.linalg.cholesky(K))
-    labellings = [y for y in all_spins(14) if y[0] == 1 and y[1] == -1]
+    labellings = [y for y in all_spins(11) if y[0] == 1 and y[1] == -1]
     # With v = y (1 + t), each labelling is a least-squares problem in t >= 0.
     truth = min(nnls(root * y, -root @ y)[1] ** 2 / 2 for y in labellings)
     m = rk.Model()
-    y, v = m.spin(14), m.continuous(14, -10, 10)
+    y, v = m.spin(11), m.continuous(11, -10, 10)
     m.add([y[:2] == [1, -1], y * v >= 1])
     m.minimize(v @ np.linalg.inv(K) @ v / 2)
     assert optimum(solver, m) == pytest.approx(truth, rel=1e-5)

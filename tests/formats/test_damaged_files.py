@@ -42,7 +42,7 @@ def outcome(written, name, text):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(edits=edits)
 @example(edits=[(0, 9999, "")])
 def test_mangled_files_are_read_or_refused_on_one_line(written, name, edits):

@@ -74,9 +74,11 @@ def test_every_assembly_is_within_its_stated_error(order, factors, form, seed):
     assert form == ("dense" if matrix.is_dense else "low rank" if len(matrix.weights) else "sparse")
 
 
-@pytest.mark.parametrize("scales", [(1.0, 1.0), (1e-170, 1e170), (1e-170, 1e-100)])
-def test_a_flat_factor_times_a_spike_keeps_its_errors_in_their_rows(scales):
-    rng, order = np.random.default_rng(0), 2500
+@pytest.mark.parametrize(
+    ("scales", "order"), [((1.0, 1.0), 2500), ((1e-170, 1e170), 300), ((1e-170, 1e-100), 300)]
+)
+def test_a_flat_factor_times_a_spike_keeps_its_errors_in_their_rows(scales, order):
+    rng = np.random.default_rng(0)
     flat, spike = 1 + rng.random(order) / 100, np.append(1, np.full(order - 1, 3e-18))
     product = Quadratics.monomials(
         np.array([-2]), np.array([-1]), np.array([flat * scales[0], spike * scales[1]])

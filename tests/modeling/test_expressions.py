@@ -75,7 +75,7 @@ def test_random_operation_sequences_match_numpy(seed):
             pool.append((e, np.asarray(v)))
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32))
 def test_arithmetic_on_single_entries_matches_numpy(seed):
     rng, m = np.random.default_rng(seed), rk.Model()

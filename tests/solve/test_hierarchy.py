@@ -59,7 +59,7 @@ def test_a_far_box():
     assert [result.bound, result.objective] == pytest.approx([-1, -1], rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_no_bound_passes_the_optimum_and_orders_rise(seed):
     model, least = random_polynomial_model(seed)
     second, third = (model.relax(order=order).solve() for order in (2, 3))

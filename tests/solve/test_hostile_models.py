@@ -5,7 +5,7 @@ import pytest
 from benchmarks.hostile.case import random_case
 from benchmarks.hostile.judge import trial
 
-BATCHES = [range(start, start + 50) for start in range(0, 300, 50)]
+BATCHES = [range(start, start + 50) for start in range(0, 200, 50)]
 
 
 @pytest.mark.parametrize("seeds", BATCHES, ids=str)

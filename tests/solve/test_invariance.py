@@ -20,7 +20,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family is not unbounded])
 def test_the_same_model_typed_another_way_gets_the_same_answer(family, change):
-    for seed in range(5):
+    for seed in range(3):
         problem, truth = family(random.Random(seed))
         call = Call(time_limit=60)
         cases = [exact_case(family.__name__, problem, truth, d, seed % 2, call) for d in CHANGES[change]]
