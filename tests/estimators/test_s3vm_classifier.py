@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 import relaxkit as rk
 from relaxkit.datasets import load_ssl_book
 from relaxkit.estimators import S3VMClassifier, forms, selection
+from relaxkit.estimators.kernels import Gaussian
 from relaxkit.estimators.scaling import Scaler
 
 POINTS = np.array([(-2, 0), (2, 0), (-1, 1), (-1, -1), (1, 2), (1, -1), (0.2, 0.5), (3, 1)])
@@ -290,3 +291,13 @@ def test_the_book_is_loaded_and_g241c_is_learned():
     assert set(load_ssl_book("COIL2", 12, labels=10).y) == {-1, 0, 1}
     with pytest.raises(rk.ModelError, match="from 1 to 12"):
         load_ssl_book("BCI", 0)
+
+
+@pytest.mark.parametrize("features", [1, 2, 12])
+def test_an_expansion_in_single_precision_is_close_to_the_exact_one(features):
+    rng = np.random.default_rng(0)
+    points, new = rng.normal(size=(2, 500, features))
+    weights = rng.normal(size=(500, 3)).astype(np.float32)
+    kernel = Gaussian(points)
+    exact = kernel.expansion(weights.astype(float))(new)
+    assert kernel.expansion(weights)(new) == pytest.approx(exact, abs=1e-3 * np.abs(exact).max())

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 import relaxkit as rk
 from relaxkit.datasets import load_ssl_book
-from relaxkit.models.feature_space import hinge_weights
+from relaxkit.models.feature_space import hinge_weights, squared_hinge_weights
 
 POINTS = np.array([(-2, 0), (2, 0), (-1, 1), (-1, -1), (1, 2), (1, -1), (0.2, 0.5), (3, 1)])
 LABELS = [-1, 1, 0, 0, 0, 0, 0, 0]
@@ -209,3 +209,12 @@ def test_max_cut_of_a_large_dense_array_weighs_the_edges_between_the_sides():
     A = upper + upper.T
     program = rk.models.max_cut(A).compile()
     assert program.sign * program.cost_at(np.append(1, sides)) == A[sides > 0][:, sides < 0].sum()
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_the_squared_hinge_weights_are_those_of_liblinear(scale):
+    rng = np.random.default_rng(0)
+    F, C = rng.normal(size=(80, 5)), scale * rng.uniform(0.1, 2, 80)
+    signs = np.sign(F[:, 0] + rng.normal(size=80) / 5)
+    peer = LinearSVC(fit_intercept=False, dual=False, tol=1e-12).fit(F, signs, C)
+    assert squared_hinge_weights(F, signs, C, 0.0) == pytest.approx(peer.coef_[0], rel=1e-4)

@@ -5,8 +5,8 @@
 The problem in V is not convex. A stationary V solves the semidefinite problem if its slack matrix
 S = C - sum_i y_i A_i is semidefinite, and a negative eigenvector of S is a column to add to V.
 
-Five methods share this form. The first that suits the problem runs, and the next takes over if it stalls:
-`elimination`, `fiedler`, `mixing`, `newton` and `multipliers`.
+Six methods share this form. The first that suits the problem runs, and the next takes over if it stalls:
+`douglas_rachford`, `elimination`, `fiedler`, `mixing`, `newton` and `multipliers`.
 
 References
 ----------
@@ -21,9 +21,11 @@ from dataclasses import replace
 
 from relaxkit.conic import ConicBackend, ConicProblem, Estimate, Settings, Size, Solution, SolverError, Status
 from relaxkit_backends._starts import fitting_start
+from relaxkit_backends.lowrank.douglas_rachford import split_hinges
 from relaxkit_backends.lowrank.elimination import suits_elimination, variable_projection
 from relaxkit_backends.lowrank.estimate import estimate, fallback_estimate
 from relaxkit_backends.lowrank.fiedler import fiedler_iteration
+from relaxkit_backends.lowrank.hinges import hinges_of
 from relaxkit_backends.lowrank.mixing import mixing_method
 from relaxkit_backends.lowrank.multipliers import method_of_multipliers
 from relaxkit_backends.lowrank.newton import newton_rounds
@@ -66,6 +68,8 @@ class LowRank(ConicBackend):
     def _solutions(
         self, structure: Structure, settings: Settings, start: Solution | None
     ) -> Iterator[Solution]:
+        if start is None and (hinges := hinges_of(structure)):
+            start = yield from split_hinges(hinges, structure, settings)
         if start is None and suits_elimination(structure):
             start = yield from variable_projection(structure, settings)
         if structure.suits_fiedler:

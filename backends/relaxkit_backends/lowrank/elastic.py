@@ -23,6 +23,10 @@ class ElasticScalars:
     ----------
     columns : ndarray of int
         Their positions among the scalars.
+    signs, prices : ndarray of shape (columns,)
+        The sign and the size of c.
+    rows, slopes : ndarray of shape (columns, 2)
+        Each one's two constraints, and the sizes of a.
     """
 
     def __init__(self, problem: ConicProblem) -> None:
@@ -34,16 +38,16 @@ class ElasticScalars:
         # No two of them may share a row, or each one's best value would depend on the other's.
         is_own = np.bincount(rows.ravel(), minlength=cones.size)[rows] == 1
         suits = (is_own & (slopes > 0) & (rows >= cones.zero) & (rows < cones.linear)).all(axis=1)
-        self.columns, self._signs = columns[suits], signs[suits]
-        self._rows, self._slopes = rows[suits], slopes[suits]
-        self._prices = np.abs(problem.cost[self.columns])
+        self.columns, self.signs = columns[suits], signs[suits]
+        self.rows, self.slopes = rows[suits], slopes[suits]
+        self.prices = np.abs(problem.cost[self.columns])
 
     def at_best(self, x: Floats, values: Floats, penalty: ConePenalty) -> Floats:
         """x with these scalars at their best, where the constraints have these `values` at x."""
-        pulls = self._slopes * (penalty.multipliers - penalty.weight * values)[self._rows]
-        curvatures = penalty.weight * self._slopes**2
-        alone = ((pulls - self._prices[:, None]) / curvatures).max(axis=1)
-        together = (pulls.sum(axis=1) - self._prices) / curvatures.sum(axis=1)
+        pulls = self.slopes * (penalty.multipliers - penalty.weight * values)[self.rows]
+        curvatures = penalty.weight * self.slopes**2
+        alone = ((pulls - self.prices[:, None]) / curvatures).max(axis=1)
+        together = (pulls.sum(axis=1) - self.prices) / curvatures.sum(axis=1)
         x = x.copy()
-        x[self.columns] += self._signs * np.maximum(alone, together)
+        x[self.columns] += self.signs * np.maximum(alone, together)
         return x

@@ -4,7 +4,7 @@ A step is one projection on the cone and one clip, however many entries of the m
 doubly nonnegative relaxations. Read in this order:
 
     form        the problem as a vector in a cone and in a polyhedron
-    iteration   the step, from the projections of `cone` and `polyhedron`, accelerated by `anderson`
+    iteration   the step, from the projections of `cone` and `polyhedron`, accelerated by Anderson's method
                 and by the `linearisation` of the first
     method      when to stop
     repair      multipliers that are feasible for the dual, from those of any step

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.linalg import norm
 
 from relaxkit.conic import Floats, Solution
-from relaxkit_backends.splitting.anderson import Anderson
+from relaxkit_backends._anderson import Anderson
 from relaxkit_backends.splitting.cone import Cone
 from relaxkit_backends.splitting.form import Form
 from relaxkit_backends.splitting.linearisation import Schedule

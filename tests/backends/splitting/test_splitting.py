@@ -8,7 +8,7 @@ import pytest
 import relaxkit as rk
 from relaxkit.conic import Quadratics, pack, unpack
 from relaxkit.conic.scaling import Scaling
-from relaxkit_backends.splitting.anderson import Anderson
+from relaxkit_backends._anderson import Anderson
 from relaxkit_backends.splitting.cone import Block, Cone
 from relaxkit_backends.splitting.form import Form, corner
 from relaxkit_backends.splitting.polyhedron import Polyhedron

@@ -41,11 +41,26 @@ class Anderson:
 
     def next(self, state: Floats, step: Floats) -> Floats:
         """The point to go on from, where the plain iteration would go to `state + step`."""
-        size, image, last = float(np.linalg.norm(step)), state + step, self._last
+        size, last = float(np.linalg.norm(step)), self._last
         if last is not None and self._count and not size <= self._size:
             # The plain iteration never lengthens its step, so the extrapolation is at fault.
             self.forget()
             return last[1]
+        return self._extrapolated(state, step, size)
+
+    def downhill(self, state: Floats, step: Floats) -> Floats:
+        """As `next`, for a problem that is not convex.
+
+        There the steps grow on the way out of a saddle point, and it is a move back against the step that is refused.
+        """
+        point = self._extrapolated(state, step, float(np.linalg.norm(step)))
+        if (point - state) @ step > 0:
+            return point
+        self._count = 0
+        return state + step
+
+    def _extrapolated(self, state: Floats, step: Floats, size: float) -> Floats:
+        image, last = state + step, self._last
         self._last, self._size = (step, image), size
         if last is None or not size > _SHRINKAGE * np.linalg.norm(last[0]):
             return image
