@@ -11,8 +11,7 @@ from scipy import sparse
 
 from benchmarks.page import Table
 from benchmarks.timing import instances, measured
-from examples.optimal_power_flow import power_flow
-from examples.optimal_power_flow import table as matpower
+from examples.optimal_power_flow import network, power_flow
 
 RACED_FROM = 57
 """With fewer buses neither side takes a tenth of a second."""
@@ -41,17 +40,8 @@ def hermitian_entries(count, cliques):
 
 def by_hand(text):
     """The value of the rank relaxation with one semidefinite block for each clique (Jabr, 2012)."""
-    base, bus, gen, costs, branch = (
-        matpower(text, name) for name in ("baseMVA", "bus", "gen", "gencost", "branch")
-    )
-    base, branch, costs, gen = (
-        base.item(),
-        branch[branch[:, 10] > 0],
-        costs[gen[:, 7] > 0],
-        gen[gen[:, 7] > 0],
-    )
-    order, buses = np.argsort(bus[:, 0]), np.arange(len(bus))
-    sites, tails, heads = (order[bus[order, 0].searchsorted(names)] for names in (gen[:, 0], *branch.T[:2]))
+    base, bus, gen, costs, branch, (sites, tails, heads) = network(text)
+    buses = np.arange(len(bus))
     cliques = chordal_cliques(tails, heads)
     W = hermitian_entries(len(bus), cliques)
     squares, (real, imaginary) = W(buses, buses)[0], W(tails, heads)

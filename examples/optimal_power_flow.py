@@ -28,21 +28,20 @@ def table(text, name):
     return np.array([row.split() for row in re.split("[;\n]", body) if row.strip()], dtype=float)
 
 
-def power_flow(text, order=1):
+def network(text):
+    """The tables of what is in service, and the positions of each generator's bus and of each line's two ends."""
     base, bus, gen, costs, branch = (
         table(text, name) for name in ("baseMVA", "bus", "gen", "gencost", "branch")
     )
-    base, branch, costs, gen = (
-        base.item(),
-        branch[branch[:, 10] > 0],
-        costs[gen[:, 7] > 0],
-        gen[gen[:, 7] > 0],
-    )
+    branch, costs, gen = branch[branch[:, 10] > 0], costs[gen[:, 7] > 0], gen[gen[:, 7] > 0]
     assert (costs[:, [0, 3]] == [2, 3]).all(), "costs must have three coefficients"
     place = {number: position for position, number in enumerate(bus[:, 0])}
-    sites, tails, heads = (
-        np.array([place[number] for number in numbers]) for numbers in (gen[:, 0], *branch.T[:2])
-    )
+    ends = [np.array([place[number] for number in numbers]) for numbers in (gen[:, 0], *branch.T[:2])]
+    return base.item(), bus, gen, costs, branch, ends
+
+
+def power_flow(text, order=1):
+    base, bus, gen, costs, branch, (sites, tails, heads) = network(text)
 
     def at_buses(buses, values):
         return sparse.eye_array(len(bus), format="csc")[:, buses] @ values

@@ -33,9 +33,10 @@ class ListedRows:
         self._factors = np.zeros((len(terms.factors), order))
         self._factors[:, : terms.factors.shape[1]] = terms.factors[:, :order]
         self._keys = terms.left % self._span * self._span + terms.right % self._span
-        keys, self._sums = self._keys, None
-        if len(keys) > terms.count:
-            keys, entry = np.unique(keys, return_inverse=True)
+        (keys, entry), self._sums = np.unique(self._keys, return_inverse=True), None
+        if len(self._keys) == terms.count == len(keys):
+            keys = self._keys
+        else:
             self._sums = sparse.csr_array((terms.weight, (terms.row, entry)), shape=(terms.count, len(keys)))
         self._left, self._right = np.divmod(keys, self._span)
 

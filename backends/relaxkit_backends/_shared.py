@@ -58,6 +58,11 @@ def flat_size(problem: ConicProblem) -> Size:
     return Size(len(problem.cost), problem.matrix.nnz, problem.cones)
 
 
+def packed_square_cost(order: int) -> float:
+    """The relative cost of a block that puts a dense square of its packed size in a sparse linear system."""
+    return float(order + 1) ** 4
+
+
 def stopped_solution(problem: ConicProblem, status: Status, latest: Solution | None) -> Solution:
     """What is left of a solve whose worker was ended: its latest iterate, or zeros."""
     if latest is None:

@@ -13,6 +13,7 @@ from relaxkit_backends._shared import (
     blaming_options,
     interior_tolerance,
     out_of_iterations,
+    packed_square_cost,
     solution_from,
     stop_check,
 )
@@ -56,8 +57,8 @@ class Clarabel(OutsideInteriorPoint):
         return solution_from(problem, status, found.x, found.z)
 
     def clique_cost(self, order: int) -> float:
-        """A block puts a dense square of its packed size in the Newton system."""
-        return float(order + 1) ** 4
+        """That of the Newton system."""
+        return packed_square_cost(order)
 
     def estimate(self, size: Size) -> Estimate:
         """The time and memory, from fits to timings on one core."""

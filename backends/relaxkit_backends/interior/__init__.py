@@ -21,12 +21,20 @@ from relaxkit.conic import (
     effective_lengths,
     restrict,
 )
+from relaxkit_backends._path_following import Method, path_following
 from relaxkit_backends._schur import best_split
 from relaxkit_backends._shared import LONG_SOLVE_SECONDS, stopped_solution
 from relaxkit_backends._starts import fitting_start
 from relaxkit_backends._worker import iterate_in_worker
-from relaxkit_backends.interior.method import path_following
-from relaxkit_backends.interior.standard import gathered
+from relaxkit_backends.interior.newton import Newton
+from relaxkit_backends.interior.path import Iterate
+from relaxkit_backends.interior.standard import Standard, gathered
+from relaxkit_backends.interior.starts import cold_point, warm_point
+
+_METHOD = Method("interior", first_target=0.3, patience=6, most_steps=100, ray=1e9)
+"""Its steps gain a digit or more near the end, so few idle ones show a stall."""
+_CONVEX_TOL, _CHEAP_SIZE = 1e-8, 100
+"""The point of a convex model has half the digits of its value. Below this size, more digits cost next to nothing."""
 
 _LIFT_ITERATIONS, _OTHER_ITERATIONS = 9, 12
 """The usual number on one block without scalars, and on anything else."""
@@ -52,7 +60,7 @@ class Interior(ConicBackend):
         start, (smaller, way_back) = fitting_start(problem, start), chain(problem, restrict)
         if start is not None and smaller.order < problem.order:
             start = _restricted(start, smaller.order, way_back)
-        solutions = partial(path_following, smaller, settings, start)
+        solutions = partial(_solutions, smaller, settings, start)
         lengths = effective_lengths(smaller.block_rows, smaller.order)
         size = Size(len(smaller.cost), smaller.matrix.nnz, smaller.cones, smaller.orders, lengths=lengths)
         if self.estimate(size).seconds > LONG_SOLVE_SECONDS:
@@ -74,6 +82,18 @@ class Interior(ConicBackend):
         matrices = _MATRICES_PER_BLOCK + 3 * int((lengths > most_terms).sum())
         numbers = 4 * unknowns**2 + 2 * listed_entries**2 + matrices * float(widest) ** 2
         return Estimate(iterations * (newton_seconds + block_seconds + schur_seconds), 8 * numbers)
+
+
+def _solutions(problem: ConicProblem, settings: Settings, start: Solution | None) -> Iterator[Solution]:
+    """For a problem without null vectors. If the path from the start stalls, the usual one follows."""
+    form = Standard(problem)
+    newton = Newton(form)
+    cold = cold_point(form, newton.bound_prices())
+    points = [cold] if start is None else [warm_point(form, cold, start), cold]
+    firsts = (Iterate(form, newton, point) for point in points)
+    is_cheap = settings.is_convex and form.size < _CHEAP_SIZE
+    method = _METHOD._replace(wanted=_CONVEX_TOL / settings.tol) if is_cheap else _METHOD
+    yield from path_following(method, problem, firsts, settings)
 
 
 def _restricted(start: Solution, order: int, way_back: Callable[[Solution], Solution]) -> Solution:

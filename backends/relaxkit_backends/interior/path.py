@@ -19,7 +19,16 @@ import math
 
 import numpy as np
 
-from relaxkit.conic import Floats, cholesky, inverse_from, matrix_product
+from relaxkit.conic import (
+    ONE_THREAD,
+    THREADS_PAY_FROM,
+    Floats,
+    Solution,
+    Status,
+    cholesky,
+    inverse_from,
+    matrix_product,
+)
 from relaxkit_backends.interior.newton import Newton, Solve
 from relaxkit_backends.interior.standard import Standard
 from relaxkit_backends.interior.starts import Point
@@ -32,18 +41,7 @@ _MOST_DENSE_ENTRIES = 20_000
 
 
 class Iterate:
-    """A point inside the cones, which need not be feasible, and its measures.
-
-    Attributes
-    ----------
-    point : Point
-    cost, dual_value, gap : float
-        The two objectives without the constant, and <X, S> + s'y.
-    primal_residual, dual_residual : float
-        The norms of what each side misses.
-    hidden_gap : float
-        What those residuals may hide in the objectives.
-    """
+    """A `point` and its measures, as `_path_following.Iterate` describes them. The gap is <X, S> + s'y."""
 
     def __init__(self, form: Standard, newton: Newton, point: Point) -> None:
         self._form, self._newton, self.point, matrix = form, newton, point, form.problem.matrix
@@ -73,6 +71,10 @@ class Iterate:
         charged = float(missed @ y)
         self.hidden_gap = abs(charged) + abs(self.cost - self.dual_value - self.gap - charged)
 
+    def solution(self, status: Status) -> Solution:
+        """The point, with a factor of its blocks."""
+        return Solution(status, self.point.x, self.point.y, self._form.factor_of(self.point.X))
+
     def advance(self) -> float:
         """Take one step, and return the longer of its primal and dual lengths.
 
@@ -81,6 +83,10 @@ class Iterate:
         ArithmeticError
             If rounding leaves no step.
         """
+        with ONE_THREAD.lifted(self._form.size >= THREADS_PAY_FROM):
+            return self._advance()
+
+    def _advance(self) -> float:
         (X, x, s, S, y), rows = self.point, self._form.inequalities
         inverses, ratios = [_inverse(matrix) for matrix in S], np.zeros(len(y))
         ratios[rows] = s / y[rows]

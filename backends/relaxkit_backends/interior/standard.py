@@ -41,6 +41,8 @@ class Standard:
     costs : list of ndarray
     blocks : list of BlockRows
         The cost and the rows on each dense matrix.
+    size : float
+        About the order of the largest dense matrix in a step.
     has_terms : ndarray of bool, of shape (rows,)
         The rows in which a block occurs.
     """
@@ -57,6 +59,7 @@ class Standard:
         for first, last in pairwise(self.edges):
             self.costs.append(matrix_of(_within(problem.block_cost, first, last), last - first).toarray())
             self.blocks.append(BlockRows(_within(terms, first, last), last - first))
+        self.size = max(self.edges[-1], cones.size / 2)
         self.has_terms: Bools = terms.lengths > 0
 
     def values(self, matrices: list[Floats]) -> Floats:

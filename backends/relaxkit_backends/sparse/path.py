@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.linalg import norm
 
-from relaxkit.conic import ConicProblem, Floats, Ints
+from relaxkit.conic import ConicProblem, Floats, Ints, Solution, Status
 from relaxkit_backends.sparse import scalings
 from relaxkit_backends.sparse.normal import NormalEquations
 
@@ -40,13 +40,7 @@ class _Direction(NamedTuple):
 
 
 class Path:
-    """The iterate x, s and y. s is 0 on the equalities.
-
-    Attributes
-    ----------
-    primal_residual, dual_residual : arrays
-        `b + A x - s` and `c - A'y`.
-    """
+    """The iterate x, s and y, with the measures that `_path_following.Iterate` describes. s is 0 on the equalities."""
 
     def __init__(self, problem: ConicProblem) -> None:
         self.problem, cones = problem, problem.cones
@@ -58,8 +52,13 @@ class Path:
         self._equations = NormalEquations(problem.matrix, cones.zero, [rows for _, rows in self._groups])
         self._identity, self._zero = cones.identity(), slice(cones.zero)
         self._move_to(np.zeros(len(problem.cost)), self._identity, self._identity)
+        self._has_started = False
 
-    def start(self) -> None:
+    def solution(self, status: Status) -> Solution:
+        """The iterate."""
+        return Solution(status, self.x, self.y)
+
+    def _start(self) -> None:
         """Go to the least slack and the least multipliers that meet the equations, shifted into the cones."""
         problem, nothing = self.problem, np.zeros(self.problem.cones.size)
         self._factorise()
@@ -76,8 +75,11 @@ class Path:
 
     def advance(self) -> float:
         """Take a step, and return its length. Raises `ArithmeticError` or `LinAlgError` if rounding leaves none."""
+        if not self._has_started:
+            self._start()
+            self._has_started = True
         self._factorise()
-        point, residuals = self._each(lambda own, _: own.point), (self.primal_residual, self.dual_residual)
+        point, residuals = self._each(lambda own, _: own.point), self._residuals
         guess = self._direction(-point, *residuals, solves=1)
         # The predictor's two steps add up to minus the point, so one spectrum gives both lengths.
         least, greatest = self._extremes(guess.scaled_s)
@@ -97,8 +99,13 @@ class Path:
 
     def _move_to(self, x: Floats, s: Floats, y: Floats) -> None:
         problem, self.x, self.s, self.y = self.problem, x, s, y
-        self.primal_residual = problem.offset + problem.matrix @ x - s
-        self.dual_residual = problem.cost - problem.columns @ y
+        primal, dual = problem.offset + problem.matrix @ x - s, problem.cost - problem.columns @ y
+        self._residuals = primal, dual
+        self.primal_residual, self.dual_residual = (
+            float(np.abs(part).max(initial=0)) for part in (primal, dual)
+        )
+        self.cost, self.dual_value = float(problem.cost @ x), -float(problem.offset @ y)
+        self.gap, self.hidden_gap = float(s @ y), float(abs(primal @ y) + abs(dual @ x))
 
     def _factorise(self) -> None:
         self._scalings = [(kind(self.s[rows], self.y[rows]), rows) for kind, rows in self._groups]
