@@ -53,9 +53,9 @@ def show(lines: Mapping[str, object]) -> None:
         print(f"{name:{width}}  {printable(str(text))}".rstrip())
 
 
-def read_as(format: Format, sense: str) -> str:
-    """What a file was read as, and the sense of the problem that was made of it."""
-    return f"{format.title} (--format {format.name}), to be {sense}imised"
+def read_as(format: Format, sense: str | None = None) -> str:
+    """What a file was read as and, if the user has to know it, the sense of the problem that was made of it."""
+    return f"{format.title} (--format {format.name})" + (f", to be {sense}imised" if sense else "")
 
 
 def figures(result: Any) -> dict[str, Any]:

@@ -135,9 +135,7 @@ def s3vm(
         summary = output.summary(record)
         if "gap" in summary:
             summary["gap"] += ": this is about the optimisation only, and is not an error rate"
-        lines = _description(file, table, found, classifier) | {
-            "read as": output.read_as(read, record["sense"])
-        }
+        lines = _description(file, table, found, classifier) | {"read as": output.read_as(read)}
         output.show(lines | _accuracy_lines(record["accuracy"]) | found.far_line() | summary)
     if out:
         found.write(out, table)

@@ -18,7 +18,7 @@ from relaxkit.control import require_memory
 from relaxkit.errors import FormatError
 from relaxkit.formats.cells import partial_classes
 from relaxkit.formats.lines import Lines, read_text, shown
-from relaxkit.formats.table import Table, find_column
+from relaxkit.formats.table import LABEL_NAMES, Table, find_column
 
 _DAMAGE = (
     *(ValueError, TypeError, SyntaxError, TokenError, ArithmeticError, LookupError, MemoryError),
@@ -33,9 +33,7 @@ def read_numpy(path: Path, label: str | None, ids: Sequence[str], unlabelled: st
     vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
     matrix, label_place = _matrix(path, arrays), None
     if vectors:
-        name = list(vectors)[
-            find_column(path, dict(enumerate(vectors)), label or ("y" if "y" in vectors else None))
-        ]
+        name = _label_vector(path, vectors, label, len(matrix))
         if len(labels := vectors[name]) != len(matrix):
             raise FormatError(f"{path}: {shown(name)} has {len(labels)} labels for {len(matrix)} rows")
     else:
@@ -46,6 +44,18 @@ def read_numpy(path: Path, label: str | None, ids: Sequence[str], unlabelled: st
         for cell in labels.astype(str)
     ]
     return _table(path, matrix, list(map(str, cells)), ids, unlabelled, label_place)
+
+
+def _label_vector(path: Path, vectors: dict[str, Any], label: str | None, rows: int) -> str:
+    """The vector that is asked for, or else the only one with a label's name, or with an entry for each row."""
+    names = list(vectors)
+    if label is not None:
+        return names[find_column(path, dict(enumerate(names)), label)]
+    found = [name for name in names if name.lower() in ("y", *LABEL_NAMES)]
+    found = found or [name for name in names if len(vectors[name]) == rows] or names
+    if len(found) > 1:
+        raise FormatError(f"{path}: any of {', '.join(map(shown, found))} may hold the labels: give --label")
+    return found[0]
 
 
 def read_array_features(path: Path, format: str, names: Sequence[str]) -> Table:
@@ -80,11 +90,17 @@ def _arrays(path: Path) -> dict[str, Any]:
         with loaded:
             size = sum(member.file_size for member in loaded.zip.infolist())
             require_memory(2 * size, f"{path}, unpacked,", "keep fewer rows")
-            return {name: np.asarray(array) for name, array in loaded.items()}
+            arrays = {name: np.asarray(array) for name, array in loaded.items()}
     except _DAMAGE:
         raise FormatError(
             f"{path}: not a whole NumPy file of numbers (pickled objects are not read)"
         ) from None
+    # Beside a wider matrix, a single column is a vector.
+    has_wider = any(array.ndim == 2 and array.shape[1] > 1 for array in arrays.values())
+    return {
+        name: array[:, 0] if has_wider and array.shape[1:] == (1,) else array
+        for name, array in arrays.items()
+    }
 
 
 def read_svmlight(path: Path, ids: Sequence[str], unlabelled: str | None = None) -> Table:
@@ -96,13 +112,16 @@ def read_svmlight(path: Path, ids: Sequence[str], unlabelled: str | None = None)
 
     def parsed(part: list[str]) -> Any:
         try:
-            matrix, values = load_svmlight_file(io.BytesIO("\n".join(part).encode()))
+            matrix, values = load_svmlight_file(io.BytesIO("\n".join(part).encode()), zero_based=True)
         except (ValueError, OverflowError):
             return None
         return (matrix, values) if np.isfinite(values).all() else None
 
     if (content := parsed(rows)) is None:
-        lines.refuse(np.array([parsed([row]) is None for row in rows]), "is not 'label index:value ...'")
+        lines.refuse(
+            np.array([parsed([row]) is None for row in rows]),
+            "is not 'label index:value ...' with rising indices",
+        )
         raise FormatError(f"{path}: some rows have a qid and some have none")
     matrix, values = content
     require_memory(
@@ -112,11 +131,13 @@ def read_svmlight(path: Path, ids: Sequence[str], unlabelled: str | None = None)
     cells = [
         "" if zero_is_none and not value else row.split()[0] for row, value in zip(rows, values, strict=True)
     ]
-    return _table(path, matrix.toarray(), cells, ids, unlabelled)
+    # A column is named by its index, so that two files agree though only one of them mentions index 0.
+    first = 0 if (matrix.indices == 0).any() else 1
+    return _table(path, matrix[:, first:].toarray(), cells, ids, unlabelled, first=first)
 
 
-def _numbered(matrix: Any) -> dict[int, str]:
-    return {place: str(place + 1) for place in range(matrix.shape[1])}
+def _numbered(matrix: Any, first: int = 1) -> dict[int, str]:
+    return {place: str(place + first) for place in range(matrix.shape[1])}
 
 
 def _table(
@@ -126,8 +147,9 @@ def _table(
     ids: Sequence[str],
     unlabelled: str | None = None,
     label_place: int | None = None,
+    first: int = 1,
 ) -> Table:
-    names = _numbered(matrix)
+    names = _numbered(matrix, first)
     carried = [find_column(path, names, name) for name in ids]
     used = [place for place in names if place != label_place and place not in carried]
     if not used:

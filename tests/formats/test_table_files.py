@@ -10,6 +10,7 @@ from format_samples import SAMPLES
 from relaxkit import FormatError, RelaxkitError
 from relaxkit.atomic import write_atomically
 from relaxkit.formats import read, read_table
+from relaxkit.formats.array_tables import read_array_features
 from relaxkit.formats.sheet import write_sheet
 
 CLEAN = SAMPLES["plants.csv"]
@@ -168,3 +169,29 @@ def test_writing_keeps_links_and_permissions(tmp_path):
     write_atomically(tmp_path / "link", b"new")
     assert (tmp_path / "a").read_text() == "new"
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"Y": [1, 0, 0, 1], "ids": [7, 8, 9, 10]},
+        {"kind": [1, 0, 0, 1], "feature_names": ["a", "b"]},
+        {"y": [[1], [0], [0], [1]]},
+    ],
+)
+def test_the_labels_are_found_among_the_vectors_of_an_archive(tmp_path, beside):
+    np.savez(tmp_path / "a.npz", X=FEATURES, **beside)
+    assert read_table(tmp_path / "a.npz").labels.tolist() == [1, 0, 0, 1]
+
+
+def test_two_vectors_that_may_hold_the_labels_need_a_choice(tmp_path):
+    np.savez(path := tmp_path / "a.npz", X=FEATURES, kind=[1, 0, 0, 1], batch=[0, 0, 1, 1])
+    with pytest.raises(FormatError, match="'kind', 'batch' may hold the labels"):
+        read_table(path)
+    assert read_table(path, "kind").labels.tolist() == [1, 0, 0, 1]
+
+
+def test_svmlight_columns_keep_their_index_in_a_file_that_leaves_out_the_first(written):
+    names = list(read_table(written("old.svm", "1 0:5 1:6\n2 2:7\n")).frame)
+    new = read_array_features(written("new.svm", "1 1:8 2:9\n"), "svmlight", names)
+    assert new.frame.to_numpy().tolist() == [[0, 8, 9]]
