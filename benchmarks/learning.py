@@ -150,18 +150,21 @@ def speed(options):
         )
 
 
-def large_fit(kernel, count, classes):
-    """Two moons, or 20 features of which 8 tell the classes apart."""
-    if classes == "moons":
-        X, truth = datasets.make_moons(count, noise=0.12, random_state=0)
-    else:
-        X, truth = datasets.make_classification(
-            count, 20, n_informative=8, n_classes=classes, class_sep=1.5, random_state=0
-        )
-    y, figures = np.where(np.arange(count) < 100, truth, -1), []
-    # The first fit loads Numba.
-    S3VMClassifier(kernel).fit(X[:400], y[:400])
-    for model in (S3VMClassifier(kernel), LabelSpreading("knn")):
+LARGE_SETS = {
+    "two moons": partial(datasets.make_moons, noise=0.12),
+    "20 features, 3 classes": partial(
+        datasets.make_classification, n_features=20, n_informative=8, n_classes=3, class_sep=1.5
+    ),
+}
+
+
+def large_fit(name, seed):
+    """Our seconds, error, peak memory and statuses, and then the seconds and error of LabelSpreading."""
+    X, truth = LARGE_SETS[name](100_000, random_state=seed)
+    y, figures = np.where(np.arange(len(X)) < 100, truth, -1), []
+    # The smallest fit that compiles or loads the same loops.
+    S3VMClassifier("linear").fit(X[:3000], y[:3000])
+    for model in (S3VMClassifier(), LabelSpreading("knn")):
         started = time.process_time()
         model.fit(X, y)
         figures += [time.process_time() - started, 100 * (model.transduction_ != truth).mean()]
@@ -172,19 +175,20 @@ def large_fit(kernel, count, classes):
 
 
 def size(options):
-    """Large fits with 100 labels, each in a process of its own, in processor seconds."""
-    ours = "Seconds", "Error %", "Peak GB", "Status"
-    header("Kernel", "Points", "Classes", *ours, "LabelSpreading, seconds", "Its error %")
-    for case in (
-        ("auto", 100_000, "moons"),
-        ("auto", 100_000, 3),
-        ("gaussian", 10_000, 2),
-        ("linear", 100_000, 2),
-        ("graph", 100_000, "moons"),
-    ):
-        if case[0] in (options.sets or [case[0]]):
+    """Default fits on 100,000 points with 100 labels, each in a process of its own, in processor seconds."""
+    ours, notes = ("Seconds", "Error %", "Peak GB", "Status"), []
+    header("Set", *ours, "LabelSpreading, seconds", "Its error %", "Target, seconds")
+    for name in LARGE_SETS:
+        if not options.sets or any(word in name for word in options.sets):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                print_row(*case, *process.submit(large_fit, *case).result())
+                figures = process.submit(large_fit, name, options.seed).result()
+            seconds, error, _, _, its_seconds, its_error = figures
+            print_row(name, *figures, target := max(30.0, 5 * its_seconds))
+            notes.append(
+                f"On {name}: {seconds:.0f} s against a target of {target:.0f} s, with {error:.1f}% of errors; "
+                f"`LabelSpreading` takes {its_seconds:.1f} s, with {its_error:.1f}%."
+            )
+    print("", *notes, sep="\n")
 
 
 def cvxpy_fusion(kernels, y, C, nonnegative, solver, limit):

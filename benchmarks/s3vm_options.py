@@ -8,7 +8,12 @@ from relaxkit.datasets import load_ssl_book
 from relaxkit.estimators import S3VMClassifier
 
 SETS = "g241c", "Digit1", "USPS"
-OPTIONS = {"hinge": {"loss": "hinge"}, "balance=100": {"balance": 100}, "balance=0": {"balance": 0}}
+OPTIONS = {
+    "hinge": {"loss": "hinge"},
+    "balance=100": {"balance": 100},
+    "balance=0": {"balance": 0},
+    "hinge, balance=100": {"loss": "hinge", "balance": 100},
+}
 
 
 def fitted(name, **parameters):
