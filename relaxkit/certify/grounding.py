@@ -20,8 +20,8 @@ from relaxkit.reductions.lift import Lifted
 _CLOSE_TO_ZERO = 1e-2
 """Grounding pays where the denominator may fall below this share of its mean, and the numerator with it."""
 
-_FIRST_LOSS, _FULL_LOSS, _GREATER_LOSSES = 0.02, 0.99, (4, 16, 64)
-"""As multiples of what the target allows. The first mostly keeps a normalised cut's bound above the spectral one."""
+_SMALL_LOSSES, _FULL_LOSS, _GREATER_LOSSES = (0.02, 0.1), 0.99, (4, 16, 64)
+"""As multiples of what the target allows. The small ones mostly keep a cut's bound above the spectral one."""
 
 _ROUNDING = 1e-12
 """About what rounding errors cost, as a share of the numerator's mean over the denominator's."""
@@ -42,7 +42,7 @@ _KEPT_BACK = 1e-9
 def grounded_bounds(
     lifted: Lifted, multipliers: Floats, target: float, prover: Prover, persist: bool
 ) -> Iterator[Facts]:
-    """What the checker proves as ever more of the value is given up. It ends once the rest could prove no more.
+    """What the checker proves as ever more of the value is given up. It ends with the first that meets its aim.
 
     There are no tries unless the problem is a ratio over spins that is 0 / 0 where they all agree, and whose rows
     barely exclude that point. Without `persist`, none aims below the target.
@@ -52,8 +52,9 @@ def grounded_bounds(
         return
     allowance, mean = value - target, _mean_denominator(lifted)
     trace = lifted.lagrangian.coordinates.cost_matrix.diagonal().sum()
-    first = max(_FIRST_LOSS, _ROUNDING * trace / mean / allowance)
-    losses = [first] * bool(first < _FULL_LOSS) + [_FULL_LOSS, *(_GREATER_LOSSES if persist else ())]
+    least = _ROUNDING * trace / mean / allowance
+    losses = [loss for loss in sorted({max(loss, least) for loss in _SMALL_LOSSES}) if loss < _FULL_LOSS]
+    losses += [_FULL_LOSS, *(_GREATER_LOSSES if persist else ())]
     # Scaling the multipliers down frees a share of the numerator. A row that states its floor can fill the reserve.
     floor = stated_floor(problem)
     for loss in losses:
@@ -66,7 +67,7 @@ def grounded_bounds(
                 lifted.lagrangian.slack(blended), goal, _FOR_DIAGONAL * (value - goal) * mean, prover
             )
             yield facts
-            if facts.bound > value - _GREATER_LOSSES[0] * loss * allowance and loss >= _FULL_LOSS:
+            if facts.bound >= goal - _KEPT_BACK * value:
                 return
 
 

@@ -98,7 +98,7 @@ def prove_bound(
             multipliers = rebalanced(problem, multipliers, is_open)
             anchor = None if anchor is None else rebalanced(problem, anchor, is_open)
         is_small = max((problem.order, *problem.cones.semidefinite)) <= EIGENVALUES_UP_TO
-        if is_small or not search.reaches_target_by_grounding(multipliers, persist):
+        if not search.reaches_target_by_grounding(multipliers, persist):
             search.reaches_target(multipliers, anchor, is_small, persist)
     return search.best
 

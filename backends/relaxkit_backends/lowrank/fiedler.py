@@ -62,6 +62,8 @@ _NEGLIGIBLE_VALUE = 1e-5
 the tolerance that it gives."""
 _TARGET, _SETTLED = 0.05, 3e-3
 """The error at which a proof is tried, and the gain of a step below which further steps cannot help a refused one."""
+_SHARP = 1e-3
+"""A value further than this from its bound gets one more step, since the first try of a proof gives up very little."""
 
 
 def fiedler_iteration(structure: Structure, settings: Settings) -> QuickMethod:
@@ -87,14 +89,15 @@ def fiedler_iteration(structure: Structure, settings: Settings) -> QuickMethod:
             abs(value - denominator * ritz.value) / allowed, denominator * ritz.gain / allowed, 0.0
         )
         report(settings, f"{step} steps of LOBPCG", V, errors)
-        if errors.total <= _TARGET:
+        is_sharpening = errors.primal > _SHARP and errors.total <= _TARGET < totals[-1]
+        if errors.total <= _TARGET and not is_sharpening:
             yield solution
             if errors.dual <= _SETTLED:
                 return None
         if limit := limit_after(settings, step, errors):
             yield replace(solution, status=limit)
             return None
-        if not errors.total < _PROGRESS * totals[-_PATIENCE]:
+        if not (is_sharpening or errors.total < _PROGRESS * totals[-_PATIENCE]):
             break
         totals.append(errors.total)
         pencil = _Pencil(forms, V[:, 0], binding, ritz.value)
