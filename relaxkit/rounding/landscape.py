@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from relaxkit.checker.branch import is_even
 from relaxkit.cones import unpack
 from relaxkit.linalg.arrays import Bools, Floats, Ints, marked, no_columns, totals
 from relaxkit.linalg.products import expanded
@@ -48,7 +49,7 @@ class Landscape:
 
     def __init__(self, reduced: Reduced, units: Floats | None = None, cost: Symmetric | None = None) -> None:
         """`units` are the variables' typical sizes, and `cost` is the cost's matrix, if those are at hand."""
-        self._cost, singles = cost, reduced.singles
+        self._cost, self._facts, singles = cost, reduced.facts, reduced.singles
         program = self.program = reduced.program
         self.units = program.units if units is None else units
         self.two_valued, self.movable = program.two_valued, ~program.fixed
@@ -88,6 +89,11 @@ class Landscape:
     @cached_property
     def cost(self) -> Symmetric:
         return self._cost or matrix_of(self.program.cost, self.program.width)
+
+    @cached_property
+    def is_mirrored(self) -> bool:
+        """Whether all variables are spins, and flipping them all changes nothing."""
+        return bool((self.program.step[1:] == 2).all()) and is_even(self._facts)
 
     def placed(self, points: Floats) -> Floats:
         """The nearest points of the domains, for points given as rows."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relaxkit.control import relative_gap
-from relaxkit.linalg.arrays import Floats, Ints
+from relaxkit.linalg.arrays import Floats, Ints, marked
 from relaxkit.linalg.threads import side_by_side
 from relaxkit.rounding.candidates import Candidates
 from relaxkit.rounding.coordinate_descent import descend
@@ -45,6 +45,12 @@ _LEAST_STIFFNESS, _LEAST_SIZE = 0.1, 1 / 16
 _ROW_TOLERANCE = 1e-12
 """A row's running value may drift by this share of its terms."""
 
+_BAND = 2
+"""The edges beyond its boundary that a cut may move by."""
+
+_BAND_STEPS, _MOST_SLOWER = 0.4, 4
+"""A narrow band gets this share of the steps of a run on the whole graph, and so cools up to this many times slower."""
+
 _PADDING = 8
 """Threads that write to one cache line hold each other up, so this many numbers lie around a walker's own."""
 
@@ -53,6 +59,8 @@ class _Run(NamedTuple):
     start: Floats
     sweep_order: Ints = _NO_SWEEP
     temperatures: Floats = np.zeros(0)
+    moving: Ints | None = None
+    """The variables that it moves, if not all."""
 
 
 def search(
@@ -68,9 +76,9 @@ def search(
     if landscape.is_constrained and len(flippable := landscape.two_valued.nonzero()[0]):
         lowest = np.where(landscape.two_valued, landscape.lower, points[0])
         orders = [flippable[np.argsort(-scores[flippable], kind="stable")] for scores in candidates.scores()]
-        ends = _ends(
-            landscape, [_Run(lowest, order[::way].copy()) for order in orders for way in (1, -1)], rng
-        )
+        # Where -z is as good as z, a sweep from the other end meets the same points.
+        ways = (1,) if landscape.is_mirrored else (1, -1)
+        ends = _ends(landscape, [_Run(lowest, order[::way].copy()) for order in orders for way in ways], rng)
     cooling = [
         temperature * (_LAST_TEMPERATURE / temperature) ** np.linspace(0, 1, effort.passes)
         for temperature in _FIRST_TEMPERATURES[: effort.runs]
@@ -82,6 +90,9 @@ def search(
     least, best = min(ends, key=itemgetter(0), default=(math.inf, points[0]))
     if least < math.inf:
         runs[0] = runs[0]._replace(start=best)
+        if (near := _near_cut(landscape, best)) is not None:
+            slower = int(np.clip(_BAND_STEPS * len(best) / (len(near) + 1), 1, _MOST_SLOWER))
+            runs[0] = _Run(best, temperatures=cooling[0].repeat(slower), moving=near)
     batch, costs = _BATCH if _is_long(landscape, runs[0]) else 1, list[float]()
     for first in range(0, len(runs), batch):
         if ends and is_enough(min(cost for cost, _ in ends)):
@@ -91,6 +102,28 @@ def search(
         if sum(relative_gap(cost, min(costs)) < _SAME_COST for cost in costs) > _REPEATS:
             break
     return sorted(ends, key=itemgetter(0))
+
+
+def _near_cut(landscape: Landscape, z: Floats) -> Ints | None:
+    """The spins within a few edges of the cut z, if the cost is the weight of a cut in a sparse graph.
+
+    Annealing refines such a cut by moving its boundary. A spin that flips far from there only flips back.
+    """
+    cost = landscape.cost
+    if (
+        cost.is_dense
+        or len(cost.weights)
+        or landscape.program.denominator is None
+        or not landscape.is_mirrored
+    ):
+        return None
+    edges = cost.base.tocoo()
+    if (edges.data > 0)[edges.row != edges.col].any():
+        return None
+    is_near = marked(edges.row[z[edges.row] != z[edges.col]], len(z))
+    for _ in range(_BAND):
+        is_near[edges.row[is_near[edges.col]]] = True
+    return is_near.nonzero()[0]
 
 
 def descended(landscape: Landscape, z: Floats, rng: np.random.Generator) -> Floats:
@@ -148,7 +181,8 @@ def _ends(landscape: Landscape, runs: list[_Run], rng: np.random.Generator) -> l
         if only_flips:
             walk_by_flips(kernel, tables, walker, movable, run.temperatures, descents)
         else:
-            kernel(tables, walker, movable, run.sweep_order, run.temperatures, descents)
+            moving = movable if run.moving is None else run.moving
+            kernel(tables, walker, moving, run.sweep_order, run.temperatures, descents)
 
     with np.errstate(all="ignore"):
         side_by_side(walk_one, range(len(runs)), _is_long(landscape, runs[0]))
