@@ -12,6 +12,7 @@ from sklearn.base import ClusterMixin
 import relaxkit as rk
 from relaxkit.estimators.bisection import GraphEstimator, linked_rows, no_cut
 from relaxkit.estimators.solving import Session, require
+from relaxkit.estimators.spectral_sweep import swept_increase
 from relaxkit.linalg.arrays import Bools, Ints
 from relaxkit.models.graph_cuts import partition_cost
 from relaxkit.models.linked_cuts import link_matrix
@@ -24,6 +25,9 @@ class _Split(NamedTuple):
 
 
 _NO_SPLIT = _Split(np.inf, np.zeros(0, dtype=np.int64), None)
+
+_GUESS_MARGIN = 1.1
+"""A cluster waits unsolved while its sweep cut adds more than this times what a solved cluster's cut does."""
 
 
 class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
@@ -109,6 +113,7 @@ class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
         """
         labels = np.zeros(self.affinity_matrix_.shape[0], dtype=np.int64)
         splits: dict[int, _Split] = {}
+        guesses: dict[int, float] = {}
         results = []
         for new in range(1, self.n_clusters):
             left = self.n_clusters - new
@@ -120,28 +125,41 @@ class NormalizedCut(ClusterMixin, GraphEstimator):  # type: ignore[misc]
                     unmet = _consistent(len(labels), same, unmet) if is_eager else unmet[:1]
                 splits[cluster] = self._split(session, 1 / left, labels == cluster, same, unmet)
             else:
-                for cluster in sorted(set(range(new)) - set(splits)):
-                    share = 1 / (2 * left - (new == 1))
-                    splits[cluster] = self._split(session, share, labels == cluster, same, unmet)
+                unsolved, share = sorted(set(range(new)) - set(splits)), 1 / (2 * left - (new == 1))
+                guesses |= {
+                    cluster: self._guess(labels == cluster) for cluster in unsolved if cluster not in guesses
+                }
+                for cluster in sorted(unsolved, key=guesses.__getitem__):
+                    if all(guesses[cluster] <= _GUESS_MARGIN * split.increase for split in splits.values()):
+                        splits[cluster] = self._split(session, share, labels == cluster, same, unmet)
                 cluster = min(splits, key=lambda number: splits[number].increase)
             _, leaving, result = splits.pop(cluster)
+            guesses.pop(cluster, None)
             if result is None or result.objective is None:
                 raise no_cut("infeasible" if result is None else result.status)
             labels[leaving] = new
             results.append(result)
         return labels, results
 
+    def _guess(self, members: Bools) -> float:
+        """About what cutting this cluster adds to the cost. It is 0 if a stronger search may find far better cuts."""
+        if members.all() or self.cuts or self.solver != "auto":
+            return 0.0
+        rows = self.affinity_matrix_[members]
+        return swept_increase(rows[:, members], rows @ (1.0 * ~members))
+
     def _split(self, session: Session, share: float, members: Bools, same: Ints, apart: Ints) -> _Split:
         A, nodes, place = self.affinity_matrix_, members.nonzero()[0], members.cumsum() - 1
         degrees = A.sum(axis=1)[nodes]
-        link_matrix(len(members), same, apart)  # Names a contradiction by the user's row numbers.
+        if len(apart):
+            link_matrix(len(members), same, apart)  # Names a contradiction by the user's row numbers.
         ties = link_matrix(len(nodes), place[same[members[same[:, 0]]]], place[apart])
         if len(np.unique((ties @ np.arange(1, ties.shape[1] + 1))[degrees > 0])) < 2:
             return _NO_SPLIT
-        inner = A[nodes][:, nodes]
+        inner = A
         if not members.all():
             # Edges that leave the cluster become loops, so that volumes stay those of the whole graph.
-            inner += sparse.diags_array(A[nodes] @ (1.0 * ~members))
+            inner = A[nodes][:, nodes] + sparse.diags_array((A @ (1.0 * ~members))[nodes])
         result = self._bisect(session, share, inner, ties)
         if result.objective is None:
             return _NO_SPLIT._replace(result=result)

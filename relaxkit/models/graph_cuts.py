@@ -55,17 +55,10 @@ def normalized_cut(
         magnitude, it also states that a cut has some least weight, without which rounding errors swamp the proof.
     """
     A, labels = adjacency(A), by_row(A, labels, 0, "labels")
-    edges = A.tocoo()
-    if (negative := edges.data < 0).any():
-        at = negative.argmax()
-        raise rk.ModelError(
-            f"weights must not be negative, but A[{edges.row[at]}, {edges.col[at]}] is {edges.data[at]:g}"
-        )
+    require_cuttable(A)
     if min_share is not None and not 0 < min_share <= 0.5:
         raise rk.ModelError(f"min_share must be above 0 and at most 0.5, not {min_share!r}")
     d = A.sum(axis=1)
-    if np.count_nonzero(d) < 2:
-        raise rk.ModelError("a normalised cut needs at least two nodes with edges")
     known = np.zeros(len(d)) if labels is None else partial_labels(labels, len(d))
     known = np.where((d == 0) & (known == 0), 1.0, known)
     s, edges = d.sum(), sparse.triu(A, 1).tocoo()
@@ -83,6 +76,18 @@ def normalized_cut(
         m.add(crossing >= 4 * lightest, name="crossing")
     m.minimize(s * crossing / (s**2 - imbalance))
     return m
+
+
+def require_cuttable(A: Sparse) -> None:
+    """Raise unless this graph has a normalised cut."""
+    edges = A.tocoo()
+    if (negative := edges.data < 0).any():
+        at = negative.argmax()
+        raise rk.ModelError(
+            f"weights must not be negative, but A[{edges.row[at]}, {edges.col[at]}] is {edges.data[at]:g}"
+        )
+    if np.count_nonzero(A.sum(axis=1)) < 2:
+        raise rk.ModelError("a normalised cut needs at least two nodes with edges")
 
 
 def _cut_floor(A: Sparse, least: float) -> float:
