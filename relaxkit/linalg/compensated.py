@@ -151,7 +151,9 @@ def exact_values(functions: Quadratics, z: Floats) -> Floats:
     product, error = two_product(high[left], high[right])
     error += high[left] * low[right] + low[left] * high[right]
     parts = np.concatenate([*two_product(weight, product), weight * error])
-    return exact_totals(np.tile(functions.row, 3), parts, functions.count)[0]
+    # At a point of whole numbers most of the parts are 0.
+    used = parts.nonzero()[0]
+    return exact_totals(np.tile(functions.row, 3)[used], parts[used], functions.count)[0]
 
 
 def accurate_values(functions: Quadratics, z: Floats) -> Floats:

@@ -170,7 +170,7 @@ def matrix_of(functions: Quadratics, order: int) -> Symmetric:
 
         (t[i] + 2 f + 2 k + 8) EPS R[i]
 
-    (Higham, Accuracy and Stability of Numerical Algorithms, section 3.1). `_with_low_rank` keeps to that too.
+    (Higham, Accuracy and Stability of Numerical Algorithms, section 3.1). `_low_rank` keeps to that too.
     """
     extra = len(functions.factors)
     span = order + extra
@@ -184,13 +184,16 @@ def matrix_of(functions: Quadratics, order: int) -> Symmetric:
             basis = np.vstack([np.eye(order), _widened(factors, order)])
             on_u = basis.T @ on_u @ basis
         return Symmetric.of(on_u + on_u.T)
-    on_u, places = _assembled(left, right, functions.weight, span)
-    if not extra:
-        return Symmetric(on_u, np.zeros((0, order)), np.zeros(0), places)
-    plain, cross, inner = on_u[:order, :order], on_u[:order, order:], on_u[order:, order:]
     if extra >= _DENSE_FROM * order:
+        on_u = _assembled(left, right, functions.weight, span)[0]
+        plain, cross, inner = on_u[:order, :order], on_u[:order, order:], on_u[order:, order:]
         return Symmetric.of(_dense(plain, cross, inner, factors))
-    return _with_low_rank(plain, cross, inner, _widened(factors, order))
+    if not extra:
+        base, places = _assembled(left, right, functions.weight, order)
+        return Symmetric(base, np.zeros((0, order)), np.zeros(0), places)
+    own = functions.where(~functions.factored)
+    base, places = _assembled(own.left, own.right, own.weight, order)
+    return Symmetric(base, *_low_rank(functions.where(functions.factored), order), places)
 
 
 def _assembled(left: Ints, right: Ints, weight: Floats, order: int) -> tuple[Sparse, Ints]:
@@ -274,15 +277,24 @@ def _dense(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats) -> Floa
     return array
 
 
-def _with_low_rank(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats) -> Symmetric:
-    """The sum of `_dense` as squares. Each factor f has a square of its own and a product with a partner g.
+def _low_rank(terms: Quadratics, order: int) -> tuple[Floats, Floats]:
+    """Terms with factors as the vectors and weights of squares.
 
+    Each factor f has a square of its own and a product with a partner g.
     With a = f / |f| and b = g / |g|, that product is  f g' + g f' = |f| |g| ((a + b)(a + b)' - (a - b)(a - b)') / 2.
     Rounding a + b and a - b spoils row i by 2 EPS (|f[i]| |g| + |g[i]| |f|) in all. The norm is the 1-norm, so
     this is 2 EPS times the product's own row sum; under any other norm, errors would cross between rows.
     """
-    squares = inner.diagonal()
-    partners = cross.T.toarray() + sparse.triu(inner, 1) @ factors
+    factors, count = _widened(terms.factors, order), len(terms.factors)
+    owner, other_end = np.minimum(terms.left, terms.right) + count, np.maximum(terms.left, terms.right)
+    is_square, is_single = terms.left == terms.right, other_end >= 0
+    squares, halves = totals(owner[is_square], terms.weight[is_square], count), terms.weight / 2
+    partners = totals((owner * order + other_end)[is_single], halves[is_single], count * order).reshape(
+        count, order
+    )
+    if (is_pair := ~is_square & ~is_single).any():
+        pairs = halves[is_pair], (owner[is_pair], other_end[is_pair] + count)
+        partners += sparse.csr_array(pairs, shape=(count, count)) @ factors
     norms, partner_norms = np.abs(factors).sum(axis=1), np.abs(partners).sum(axis=1)
     # A NaN must reach the result, so the test is for 0.
     paired = (norms != 0) & (partner_norms != 0)
@@ -291,4 +303,4 @@ def _with_low_rank(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats)
     vectors = np.vstack([factors, one + other, one - other])
     weights = np.concatenate([squares, sizes, -sizes])
     used = (weights != 0) & vectors.any(axis=1)
-    return Symmetric(plain, vectors[used], weights[used], _diagonal_places(plain))
+    return vectors[used], weights[used]

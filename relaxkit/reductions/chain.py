@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from relaxkit.checker.facts import Facts
+from relaxkit.checker.facts import DenominatorFloor, Facts
 from relaxkit.checker.frame import NEARLY_FIXED
 from relaxkit.errors import CertificateError
 from relaxkit.linalg.arrays import Bools, Floats
@@ -78,7 +78,8 @@ class Reduced:
     def program(self) -> Program:
         """The centred program with its fixed variables written out."""
         program = self.facts.program
-        if not self.facts.steps and not program.fixed[1:].any():
+        is_untouched = all(isinstance(step, DenominatorFloor) for step in self.facts.steps)
+        if is_untouched and not program.fixed[1:].any():
             return program
         lower, upper = _tidied(program.lower), _tidied(program.upper)
         with np.errstate(invalid="ignore"):

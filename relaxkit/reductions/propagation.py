@@ -32,7 +32,10 @@ def propagated(facts: Facts, first_rows: Ints | None = None) -> Facts:
     cones = facts.program.cones
     if not cones.size:
         return facts
-    rows = candidates = _affordable(facts.program, np.append(np.arange(cones.zero), cones.identity_rows))
+    rows = np.append(np.arange(cones.zero), cones.identity_rows)
+    rows = candidates = _affordable(facts.program, rows[~_is_long_and_even(facts.program)[rows]])
+    if not len(rows):
+        return facts
     rows = rows if first_rows is None else np.intersect1d(rows, first_rows)
     for number in range(_ROUNDS):
         program = facts.program
@@ -67,6 +70,15 @@ def _failing(functions: Quadratics, found: Parabolas, program: Program) -> int |
         return None
     failing = suspects[greatest_values(functions.take(suspects), program) < 0]
     return int(failing[0]) if len(failing) else None
+
+
+def _is_long_and_even(program: Program) -> Bools:
+    """Marks rows of many products of spins while none is fixed. They hold at -y if they do at y, so they fix none."""
+    rows = program.rows
+    if not ((program.step == 2) & ~program.fixed)[1:].all():
+        return np.zeros(rows.count, dtype=bool)
+    has_linear = marked(rows.row[(rows.left == 0) != (rows.right == 0)], rows.count)
+    return ~has_linear & ((rows.lengths > _SHORT_ROW) | marked(rows.row[rows.factored], rows.count))
 
 
 def _affordable(program: Program, rows: Ints) -> Ints:

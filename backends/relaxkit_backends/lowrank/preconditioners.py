@@ -183,7 +183,10 @@ def factorised(cost: Symmetric, excess: float, floor: float) -> Inverse | None:
         return None
     from scipy.sparse.linalg import splu
 
-    factors = splu(dominant.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    # SuperLU's default panels and relaxed supernodes cost a third more on so sparse a factor.
+    factors = splu(
+        dominant.tocsc(), "MMD_AT_PLUS_A", 0, relax=1, panel_size=1, options={"SymmetricMode": True}
+    )
     return factors.solve if factors.nnz <= most else None
 
 
