@@ -26,7 +26,8 @@ from relaxkit.checker.frame import Coordinates, Frame, Rounded
 from relaxkit.checker.intervals import over_denominator
 from relaxkit.checker.rules import Assumed, Rule, stacked
 from relaxkit.cones import Cones
-from relaxkit.linalg.arrays import EPS, Floats, Ints, marked, totals
+from relaxkit.linalg.arrays import EPS, Bools, Floats, Ints, marked, totals
+from relaxkit.linalg.compensated import exact_totals
 from relaxkit.linalg.quadratics import Quadratics, stack
 from relaxkit.linalg.symmetric import Symmetric, matrix_of
 
@@ -151,7 +152,9 @@ class Lagrangian:
     @cached_property
     def sizes(self) -> tuple[Quadratics, Quadratics, Floats]:
         """The sizes of `on_scalars` and of `rows`, and the relative errors of assembling the latter."""
-        return *self.coordinates.split(self.functions.majorant()), self.terms.assembly_roundings(self.rows)
+        # The constants are summed within one rounding.
+        roundings = self.terms.assembly_roundings(self.rows.where(~_is_constant(self.rows))) + 2 * EPS
+        return *self.coordinates.split(self.functions.majorant()), roundings
 
     @cached_property
     def forms(self) -> tuple[Floats, Floats]:
@@ -209,6 +212,8 @@ class Lagrangian:
         charges = rows.with_weights(-values[rows.row] * rows.weight)
         on_diagonal = (rows.left == rows.right) & (rows.left >= 0)
         diagonal = totals(rows.left[on_diagonal], charges.weight[on_diagonal], order)
+        # A dense matrix inequality has a constant in each entry, and a plain sum of them all would lose many digits.
+        diagonal[0] = _exact_sum(charges.weight[_is_constant(rows)])
         matrix = self.coordinates.cost_matrix.scaled(1.0, diagonal)
         if not on_diagonal.all():
             matrix += matrix_of(charges.where(~on_diagonal), order)
@@ -227,6 +232,15 @@ class Lagrangian:
         return Slack(
             self, multipliers, total_below(np.array([values[0], -radius[0]])), on_scalars, matrix, error
         )
+
+
+def _is_constant(functions: Quadratics) -> Bools:
+    return np.asarray((functions.left == 0) & (functions.right == 0))
+
+
+def _exact_sum(values: Floats) -> float:
+    """Within one rounding."""
+    return float(exact_totals(np.zeros(len(values), dtype=np.int64), values, 1)[0][0])
 
 
 def _sizes(values: Floats) -> Floats:

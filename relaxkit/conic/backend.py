@@ -34,6 +34,8 @@ class Size:
     """How many linear rows speak of one entry of X, besides its first row, and of no scalar."""
     pairs: float = 0.0
     """The sum over the cones of the square of their number of coefficients. Each linear row is a cone."""
+    cost_entries: float = 0.0
+    """How many numbers the cost on X holds."""
 
 
 class Estimate(NamedTuple):

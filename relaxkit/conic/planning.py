@@ -167,6 +167,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         np.append(on_blocks, (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
         _entry_rows(problem),
         float(per_cone @ per_cone),
+        len(problem.block_cost.row) + problem.block_cost.factors.size,
     )
     return primal, _dual_size(problem, nonzeros, float(filled.sum()))
 
@@ -196,6 +197,7 @@ def _dual_size(problem: ConicProblem, nonzeros: float, filled: float) -> Size:
         lengths,
         entries,
         float(filled**2 + np.sum(np.bincount(matrix.indices) ** 2.0)),
+        int(np.count_nonzero(problem.offset[split:] != 0)),
     )
 
 

@@ -42,3 +42,11 @@ def test_a_result_without_a_bound_says_what_to_add():
     result = rk.toys.max_cut(5).relax().solve()
     assert "advice" not in repr(result)
     assert "give each variable bounds" in repr(replace(result, status=Status.INACCURATE, bound=np.inf))
+
+
+def test_a_smooth_kernel_goes_to_the_interior_point_method_and_is_proven():
+    X = np.random.default_rng(0).normal(size=(160, 8))
+    K = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / 80)
+    result = rk.models.diagonal_dominance(K).relax().solve()
+    assert (result.solver, result.status) == ("interior", "optimal")
+    assert np.linalg.eigvalsh(K - np.diag(result["d"]))[0] > -1e-12

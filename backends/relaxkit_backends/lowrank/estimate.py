@@ -48,6 +48,8 @@ _FOREIGN, _AWKWARD, _SEVERAL_BLOCKS = 30, 10, 3
 """The further multiples for many scalars or for cones; for many equalities, long rows or null vectors; for blocks."""
 _AFTER_A_STALL = 3
 """What stalls one first-order method slows down another."""
+_ILL_CONDITIONED_STEPS = 4000
+"""On a dense cost that has stalled both the mixing method and Newton rounds."""
 
 
 def estimate(size: Size) -> Estimate:
@@ -59,14 +61,24 @@ def estimate(size: Size) -> Estimate:
         return _by_lbfgs(size)
     if not size.coupling_rows:
         seconds = _TOY_SECONDS if order <= _TOY_ORDER else _SECONDS_PER_ROW * order
-        return Estimate(seconds, _memory(size, _MIXING_COPIES), _UNCOUPLED_SWEEPS)
+        kind = Trial if _has_dense_cost(size) else Estimate
+        return kind(seconds, _memory(size, _MIXING_COPIES), _UNCOUPLED_SWEEPS)
     return _by_coupled_mixing(size) or _by_newton(size) or _by_lbfgs(size)
 
 
 def fallback_estimate(size: Size) -> Estimate:
     """That of L-BFGS, on a problem that has stalled a trial."""
     usual = _by_lbfgs(size)
+    if _has_dense_cost(size) and not size.coupling_rows:
+        step = 1e-4 + 1e-8 * sum(size.orders) ** 2
+        return usual._replace(seconds=_ILL_CONDITIONED_STEPS * step, iterations=_ILL_CONDITIONED_STEPS)
     return usual._replace(seconds=_AFTER_A_STALL * usual.seconds)
+
+
+def _has_dense_cost(size: Size) -> bool:
+    """Such a cost may be too ill-conditioned for any of these methods, as a smooth kernel is."""
+    order = sum(size.orders)
+    return order > _TOY_ORDER and size.cost_entries > order**2 / 8
 
 
 def _bounds_most_entries(size: Size) -> bool:

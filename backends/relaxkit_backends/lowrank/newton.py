@@ -34,6 +34,8 @@ _RANK = 4
 """The columns to start with. Few constraints give a solution of low rank."""
 _MOST_ROUNDS, _DIVERGED = 29, 1e12
 """It converges in a dozen rounds or not at all. The data are of unit size, so a value this large is a runaway."""
+_HOPELESS_ROUNDS, _HOPELESS_ERROR = 3, 3.0
+"""If the estimated loss is still this multiple of the value after so many, the rounds would run out."""
 _FEWEST_STEPS, _MOST_STEPS, _ORDER_PER_STEP = 7, 30, 40
 """Steps in a round. If no active set can change, a factorisation is kept the longer the dearer it is."""
 _SHARE = 0.03
@@ -87,6 +89,8 @@ def newton_rounds(structure: Structure, settings: Settings, start: Solution | No
         root, lowest, doublings = _factorised_slack(function, state, cost)
         solution, errors = function.assess(state, lowest, settings)
         report(settings, f"{done} Newton steps", V, errors)
+        if settings.has_rival and number >= _HOPELESS_ROUNDS and errors.dual * settings.tol > _HOPELESS_ERROR:
+            break
         if errors.total <= target:
             yield replace(solution, value=(solution.value or 0.0) + float(reward @ row_dots(V, V)))
             target = _TIGHTENING * errors.total
