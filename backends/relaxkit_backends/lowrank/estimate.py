@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from relaxkit.conic import Estimate, Size, Trial
+from relaxkit_backends.lowrank.hinges import LEAST_HINGES
 from relaxkit_backends.lowrank.structure import (
     FACTORISABLE_ORDER,
     MOST_TERMS_PER_ROW,
@@ -39,6 +40,9 @@ _NEWTON_STEPS = 80
 _TRIAL_SWEEP_SHARE, _TRIAL_NEWTON_STEPS = 1 / 3, 45
 """A trial mostly ends early or not at all, so it asks for fewer iterations than its time allows for."""
 
+# Douglas-Rachford splitting.
+_SPLITTING_STEPS = 300
+
 # L-BFGS.
 _PLAIN_STEPS, _STEPS_PER_INEQUALITY, _MOST_INEQUALITIES = 200, 4, 300
 """With few constraints, which need no dense preconditioner."""
@@ -56,7 +60,7 @@ def estimate(size: Size) -> Estimate:
     """That of the method that the solver would begin with: a `Trial` if that is one that may stall."""
     order, cones = sum(size.orders), size.cones
     if size.scalars or cones.size > cones.linear:
-        return _by_lbfgs(size)
+        return _by_splitting(size) or _by_lbfgs(size)
     if _bounds_most_entries(size):
         return _by_lbfgs(size)
     if not size.coupling_rows:
@@ -89,6 +93,16 @@ def _bounds_most_entries(size: Size) -> bool:
 def _memory(size: Size, copies: int) -> float:
     in_cones = sum(side**2 for side in size.cones.semidefinite)
     return 8.0 * copies * (_USUAL_COLUMNS * sum(size.orders) + size.scalars) + _BYTES_PER_TERM * in_cones
+
+
+def _by_splitting(size: Size) -> Trial | None:
+    """For hinges, which each have a slack and two inequalities. A balance may add one more."""
+    cones = size.cones
+    has_hinges = size.scalars >= LEAST_HINGES and cones.nonnegative - 2 * size.scalars in (0, 1)
+    if not (has_hinges and len(size.orders) == 1 and cones.size == cones.linear):
+        return None
+    step = 3e-4 + 1e-6 * size.scalars + 4e-9 * size.stored
+    return Trial(_SPLITTING_STEPS * step, _memory(size, _LBFGS_COPIES), _SPLITTING_STEPS)
 
 
 def _by_coupled_mixing(size: Size) -> Trial | None:

@@ -19,7 +19,7 @@ from relaxkit.conic import Bools, Floats, Ints, Quadratics, marked
 from relaxkit_backends.lowrank.elastic import ElasticScalars
 from relaxkit_backends.lowrank.structure import Structure
 
-_LEAST_HINGES = 100
+LEAST_HINGES = 100
 """With fewer, the general method takes a fraction of a second."""
 _LEAST_DENSITY = 1 / 4
 """F is kept as a dense matrix, so the problem must already store this share of its entries."""
@@ -66,7 +66,7 @@ class Hinges:
 def hinges_of(structure: Structure) -> Hinges | None:
     """The problem in this form, if it has it."""
     problem, cones = structure.problem, structure.problem.cones
-    if len(problem.cost) < _LEAST_HINGES or len(problem.orders) != 1 or cones.size > cones.linear:
+    if len(problem.cost) < LEAST_HINGES or len(problem.orders) != 1 or cones.size > cones.linear:
         return None
     slacks, terms = ElasticScalars(problem), problem.block_rows
     is_margin = terms.lengths[slacks.rows] > 0

@@ -14,7 +14,7 @@ from relaxkit_backends.lowrank import hinges
 
 @pytest.fixture(autouse=True)
 def small_problems_suit(monkeypatch):
-    monkeypatch.setattr(hinges, "_LEAST_HINGES", 1)
+    monkeypatch.setattr(hinges, "LEAST_HINGES", 1)
 
 
 @pytest.fixture
@@ -78,3 +78,8 @@ def test_other_problems_are_left_to_other_methods(change, monkeypatch):
     monkeypatch.delattr(splitting, "_Splitting")
     change(model := linear_s3vm(*data(3, 14, 3), "hinge"))
     assert model.relax().solve("lowrank", max_iterations=1, rounding=False).status == "iteration_limit"
+
+
+def test_auto_tries_it_on_a_few_features():
+    result = linear_s3vm(*data(0, 200, 10, known=60), "hinge").relax().solve(rounding=False)
+    assert (result.solver, result.status) == ("lowrank", "solved")
