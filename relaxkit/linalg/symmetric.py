@@ -265,7 +265,9 @@ def _dense(plain: Sparse, cross: Sparse, inner: Sparse, factors: Floats) -> Floa
     factors = _widened(factors, order)
     array: Floats = cross @ factors
     if inner.data.any():
-        array += factors.T @ (inner @ factors / 2)
+        # Often only a few of the factors multiply a factor.
+        used = (abs(inner).sum(axis=1) != 0).nonzero()[0]
+        array += factors[used].T @ (inner[used] @ factors / 2)
     # Tile by tile, which needs no second copy and keeps the transposed reads in the cache.
     tiles = _slices(order, _TILE)
     for number, rows in enumerate(tiles):
