@@ -20,7 +20,7 @@ from relaxkit.reductions.lift import Lifted
 _CLOSE_TO_ZERO = 1e-2
 """Grounding pays where the denominator may fall below this share of its mean, and the numerator with it."""
 
-_SMALL_LOSSES, _FULL_LOSS, _GREATER_LOSSES = (0.02, 0.1), 0.99, (4, 16, 64)
+_SMALL_LOSSES, _FULL_LOSS, _GREATER_LOSSES = (0.02, 0.1), 0.99, (2, 8, 32)
 """As multiples of what the target allows. The small ones mostly keep a cut's bound above the spectral one."""
 
 _ROUNDING = 1e-12
@@ -54,7 +54,7 @@ def grounded_bounds(
     trace = lifted.lagrangian.coordinates.cost_matrix.diagonal().sum()
     least = _ROUNDING * trace / mean / allowance
     losses = [loss for loss in sorted({max(loss, least) for loss in _SMALL_LOSSES}) if loss < _FULL_LOSS]
-    losses += [_FULL_LOSS, *(_GREATER_LOSSES if persist else ())]
+    losses += [_FULL_LOSS, *(loss * max(least, 1) for loss in _GREATER_LOSSES if persist)]
     # Scaling the multipliers down frees a share of the numerator. A row that states its floor can fill the reserve.
     floor = stated_floor(problem)
     for loss in losses:

@@ -60,6 +60,8 @@ almost linear in its square, so a few secant steps from the last one meet it."""
 _NEGLIGIBLE_VALUE = 1e-5
 """The unit of the tolerance where the value is 0, as for a disconnected graph. Data of unit size leave few digits of
 the tolerance that it gives."""
+_ROUNDING = 1e-12
+"""No finer tolerance can be met, as a share of the ratio of the traces of C and B."""
 _TARGET, _SETTLED = 0.05, 3e-3
 """The error at which a proof is tried, and the gain of a step below which further steps cannot help a refused one."""
 _SHARP = 1e-3
@@ -77,6 +79,7 @@ def fiedler_iteration(structure: Structure, settings: Settings) -> QuickMethod:
         np.zeros(_BLOCK), forms.smoothed(inverse, forms.smoothed(inverse, noise)), noise[:, :0], math.inf
     )
     totals = [math.inf] * _PATIENCE
+    noise_in_ratio = _ROUNDING * forms.C.diagonal().sum() / (abs(forms.B.diagonal().sum()) or math.inf)
     for step in count(1):
         ritz = pencil.improved(inverse, ritz)
         if (placed := forms.placed(ritz.columns(_SPARE_COST * settings.tol))) is None:
@@ -84,7 +87,7 @@ def fiedler_iteration(structure: Structure, settings: Settings) -> QuickMethod:
         V, binding = placed
         solution = pencil.solution(V, ritz.value)
         value, denominator = solution.value or 0.0, -structure.problem.offset[0]
-        allowed = settings.allowance(value, _NEGLIGIBLE_VALUE)
+        allowed = max(settings.allowance(value, _NEGLIGIBLE_VALUE), denominator * noise_in_ratio)
         errors = Errors(
             abs(value - denominator * ritz.value) / allowed, denominator * ritz.gain / allowed, 0.0
         )
@@ -198,7 +201,9 @@ class _Pencil:
         self._matrices = forms.C, forms.B, forms.G[binding]
         self._diagonals = [matrix @ self._a / self._a for matrix in self._matrices]
         on_cost, on_denominator, on_row = (float(diagonal.sum()) for diagonal in self._diagonals)
-        self._multiplier = max((on_cost - bound * on_denominator) / on_row, 0.0) if on_row < 0 else 0.0
+        # The first pencil has a = 1 and the bound 0. Its f(C) is rounding noise, which a tiny f(G) would magnify.
+        is_known = on_row < 0 and bound != 0
+        self._multiplier = max((on_cost - bound * on_denominator) / on_row, 0.0) if is_known else 0.0
 
     def _images(self, columns: Floats) -> tuple[Floats, Floats]:
         a, u = self._a, self._a * columns
