@@ -23,8 +23,9 @@ _CLOSE_TO_ZERO = 1e-2
 _SMALL_LOSSES, _FULL_LOSS, _GREATER_LOSSES = (0.02, 0.1), 0.99, (2, 8, 32)
 """As multiples of what the target allows. The small ones mostly keep a cut's bound above the spectral one."""
 
-_ROUNDING = 1e-12
-"""About what rounding errors cost, as a share of the numerator's mean over the denominator's."""
+_ROUNDING, _TERMS_PER_ROW = 1e-12, 100
+"""About what rounding errors cost, as a share of the numerator's mean over the denominator's. Each so many terms in
+a row cost as much again."""
 
 _FOR_RESERVE = 1 / 4
 """The share of a loss that goes to the reserve. The rest makes the matrix strictly definite."""
@@ -52,7 +53,13 @@ def grounded_bounds(
         return
     allowance, mean = value - target, _mean_denominator(lifted)
     trace = lifted.lagrangian.coordinates.cost_matrix.diagonal().sum()
-    least = _ROUNDING * trace / mean / allowance
+    least = (
+        _ROUNDING
+        * (1 + len(problem.block_cost.row) / problem.order / _TERMS_PER_ROW)
+        * trace
+        / mean
+        / allowance
+    )
     losses = [loss for loss in sorted({max(loss, least) for loss in _SMALL_LOSSES}) if loss < _FULL_LOSS]
     losses += [_FULL_LOSS, *(loss * max(least, 1) for loss in _GREATER_LOSSES if persist)]
     # Scaling the multipliers down frees a share of the numerator. A row that states its floor can fill the reserve.

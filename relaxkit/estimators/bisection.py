@@ -21,10 +21,6 @@ from relaxkit.models.graph_cuts import require_cuttable
 from relaxkit.models.inputs import adjacency, is_networkx, node_rows
 from relaxkit.models.linked_cuts import linked_normalized_cut, node_pairs
 
-_SMALL_ORDERS = range(20, 100)
-"""Here `auto` may begin with interior-point solvers. On a cluster that hangs together by light edges they lose their
-digits one after another, which takes ten times as long as the Fiedler iteration of `lowrank`."""
-
 
 class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     affinity: str
@@ -32,7 +28,6 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     scale: bool | str
     min_share: float | None
     cuts: Any
-    solver: str
 
     def _fit_graph(self, X: Any) -> Sparse:
         require_choice("affinity", self.affinity, ("nearest_neighbors", "gaussian", "precomputed"))
@@ -72,9 +67,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
             model = rk.models.normalized_cut(A, labels, self.min_share)
         else:
             model = linked_normalized_cut(A, ties, labels, self.min_share)
-        is_plain = ties.shape[0] == ties.shape[1] and labels is None and not (self.cuts or self.min_share)
-        suits_fiedler = is_plain and self.solver == "auto" and A.shape[0] in _SMALL_ORDERS
-        return session.solve(model.relax(cuts=self.cuts), share, "lowrank" if suits_fiedler else None)
+        return session.solve(model.relax(cuts=self.cuts), share)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,8 @@ from relaxkit.conic import Estimate, Size, Trial
 from relaxkit_backends.lowrank.hinges import LEAST_HINGES
 from relaxkit_backends.lowrank.structure import (
     FACTORISABLE_ORDER,
+    FIEDLER_ROWS,
+    LEAST_FIEDLER_ORDER,
     MOST_TERMS_PER_ROW,
     NEWTON_ORDER,
     NEWTON_ROWS,
@@ -33,6 +35,9 @@ _MOST_EQUALITIES_PER_ROW = 15
 """With more, as for theta of a dense graph, the solution has too high a rank."""
 _MOST_TERMS_PER_ORDER = 10
 """A longer constraint is in effect a dense matrix, which a sweep handles badly."""
+
+# The Fiedler iteration.
+_FIEDLER_STEPS = 8
 
 # Newton rounds.
 _NEWTON_STEPS = 80
@@ -67,7 +72,7 @@ def estimate(size: Size) -> Estimate:
         seconds = _TOY_SECONDS if order <= _TOY_ORDER else _SECONDS_PER_ROW * order
         kind = Trial if _has_dense_cost(size) else Estimate
         return kind(seconds, _memory(size, _MIXING_COPIES), _UNCOUPLED_SWEEPS)
-    return _by_coupled_mixing(size) or _by_newton(size) or _by_lbfgs(size)
+    return _by_coupled_mixing(size) or _by_fiedler(size) or _by_newton(size) or _by_lbfgs(size)
 
 
 def fallback_estimate(size: Size) -> Estimate:
@@ -119,6 +124,16 @@ def _by_coupled_mixing(size: Size) -> Trial | None:
     seconds = 1e-3 + sweeps * (6e-6 + 5e-8 * order + 2.5e-9 * terms)
     memory = _memory(size, _MIXING_COPIES) + _BYTES_PER_TERM * terms
     return Trial(seconds, memory, int(sweeps * _TRIAL_SWEEP_SHARE))
+
+
+def _by_fiedler(size: Size) -> Trial | None:
+    """A ratio over spins has an equality for each coordinate, and all its rows tie entries together."""
+    order, cones = sum(size.orders), size.cones
+    is_ratio = len(size.orders) == 1 and cones.zero == order and size.coupling_rows == cones.size
+    if not (is_ratio and order >= LEAST_FIEDLER_ORDER and 0 < cones.nonnegative <= FIEDLER_ROWS):
+        return None
+    step = 3e-4 + 2e-6 * order + 1e-8 * size.stored
+    return Trial(_FIEDLER_STEPS * step, _memory(size, _MIXING_COPIES), _FIEDLER_STEPS)
 
 
 def _by_newton(size: Size) -> Trial | None:

@@ -20,7 +20,7 @@ NEWTON_ORDER, _DENSE_NEWTON_ORDER = 300, 8000
 NEWTON_ROWS, _NEWTON_ROWS_PER_ORDER = 40, 1 / 8
 """Each active constraint costs Newton rounds a product with a dense inverse. They take the larger of these numbers."""
 
-_LEAST_FIEDLER_ORDER, _FIEDLER_ROWS = 20, 4
+LEAST_FIEDLER_ORDER, FIEDLER_ROWS = 20, 4
 """The Fiedler iteration needs room for its search space, and each step evaluates every inequality several times."""
 _ROUNDING = 1e-10
 """A Laplacian's row sums to 0 within this share of its diagonal entry."""
@@ -128,12 +128,12 @@ class Structure:
     def suits_fiedler(self) -> bool:
         """Whether it is a ratio with a graph's Laplacian as its cost, unit norms, and a few inequalities."""
         problem, cost, cones = self.problem, self.cost, self.problem.cones
-        if not self.is_ratio or self.order < _LEAST_FIEDLER_ORDER or len(cost.weights):
+        if not self.is_ratio or self.order < LEAST_FIEDLER_ORDER or len(cost.weights):
             return False
         return bool(
             not (len(problem.cost) or len(problem.null_vectors) or self.is_coupling[1 : cones.zero].any())
             and cones.size == cones.linear
-            and 0 < cones.nonnegative == self.is_coupling[cones.zero :].sum() <= _FIEDLER_ROWS
+            and 0 < cones.nonnegative == self.is_coupling[cones.zero :].sum() <= FIEDLER_ROWS
             and (self.norms.values == 1).all()
             and (cost.base > 0).sum() == (cost.diagonal() > 0).sum()
             and (np.abs(cost @ np.ones(self.order)) <= _ROUNDING * cost.diagonal()).all()

@@ -235,3 +235,16 @@ def test_the_floor_under_a_cuts_weight_excludes_no_cut(seed):
     best = (cuts / volumes + cuts / (A.sum() - volumes)).min()
     assert floored.solve("enumerate").objective == pytest.approx(best, rel=1e-6)
     assert 0 < floored.relax().solve().bound <= best
+
+
+def test_auto_begins_a_dense_graph_with_light_edges_with_the_fiedler_iteration(methods):
+    x = np.random.default_rng(0).normal(size=70) / 4 + 4.5 * (np.arange(70) < 30)
+    A = np.exp(-((x - x[:, None]) ** 2))
+    model, D = rk.models.normalized_cut(A), np.diag(A.sum(axis=1))
+    result = model.relax().solve(rounding=False)
+    assert (model.compile().cones.nonnegative, result.solver, methods) == (
+        2,
+        "lowrank",
+        {"fiedler_iteration"},
+    )
+    assert result.bound == pytest.approx(linalg.eigvalsh(D - A, D)[1], rel=1e-3)
