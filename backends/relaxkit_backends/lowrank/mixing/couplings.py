@@ -57,6 +57,8 @@ _LINEAR_MOMENTUM, _LINEAR_MOMENTUM_UP, _MOST_LINEAR_MOMENTUM = 0.7, 0.07, 0.85
 _LINEAR_NULL_WEIGHT, _LINEAR_STEP = 1.5, 0.5
 """Where null vectors are the only couplings, the penalty is quadratic in V and bears much more momentum, as long as it
 is soft and its multipliers take short steps. That halves the sweeps on bisections and densest subgraphs."""
+_MOST_LINEAR_VECTORS = 2
+"""More null vectors than this, as in an assignment, cycle under so soft a penalty."""
 
 _MANY_FOLLOWERS = 1 / 4
 """From this share of the rows, their slow turning sets the pace, and the tuning below applies."""
@@ -126,7 +128,7 @@ class Couplings:
         response = totals(row, weight**2 * reach * compliance[coordinate], terms.count)
         members = totals(row[first], 1.0 * (compliance[coordinate[first]] > 0), terms.count)
         null_members, null_response = np.count_nonzero(null * compliance, axis=1), null**2 @ compliance
-        self._is_linear = not (terms.count or self._has_followers)
+        self._is_linear = len(null) <= _MOST_LINEAR_VECTORS and not (terms.count or self._has_followers)
         null_weight = _LINEAR_NULL_WEIGHT if self._is_linear else _NULL_WEIGHT
         null_weight = _FOLLOWER_NULL_WEIGHT if self._has_followers else null_weight
         self._floors = np.where(self._rows < problem.cones.zero, -1e300, 0.0)
