@@ -282,13 +282,13 @@ def gathered(function: Quadratics, target: Ints, scale: Floats, shift: Floats) -
     left, right, weight, width = function.left, function.right, function.weight, len(scale)
     scale, shift = np.append(0, scale[1:]), np.append(1, shift[1:])
     at_right, at_left = totals(right, weight * shift[left], width), totals(left, weight * shift[right], width)
-    constant, linear = shift * at_right, scale * (at_right + at_left)
     zero = np.zeros(width, dtype=np.int64)
-    weights = np.concatenate([constant, linear, weight * scale[left] * scale[right]])
-    ends = np.concatenate([zero, zero, target[left]]), np.concatenate([zero, target, target[right]])
-    return Quadratics(1, np.zeros(len(weights), dtype=np.int64), *ends, weights, NO_FACTORS).where(
-        weights != 0
+    parts = (
+        Quadratics.of(1, zero, zero, zero, shift * at_right),
+        Quadratics.of(1, zero, zero, target, scale * (at_right + at_left)),
+        Quadratics.of(1, function.row, target[left], target[right], weight * scale[left] * scale[right]),
     )
+    return add(*(part.where(part.weight != 0) for part in parts))
 
 
 def _substituted_factors(factors: Floats, target: Ints, scale: Floats, shift: Floats) -> Floats:

@@ -12,5 +12,7 @@ def test_a_dense_cost_in_factors_still_gets_cuts(monkeypatch):
     y = model.spin(64)
     model.minimize(y @ np.random.default_rng(0).normal(size=(64, 64)) @ y)
     assert len(model.compile().cost.factors)
-    plain, cut = (model.relax(cuts=cuts).solve(tol=1e-2, rounding=False) for cuts in ([], ["triangle"]))
+    plain, cut = (
+        model.relax(cuts=cuts).solve("lowrank", 1e-2, rounding=False) for cuts in ([], ["triangle"])
+    )
     assert cut.bound > plain.bound + 0.02 * abs(plain.bound)

@@ -100,11 +100,11 @@ def test_the_slack_matrix_shows_its_lowest_eigenvalue_and_a_column_for_it(is_exa
     assert lowest_ritz_value(V, (cost - np.diag(y)) @ V) == pytest.approx(values[0])
 
 
-@pytest.mark.parametrize("n", [6, 100])
-def test_a_sweep_moves_each_row_past_its_best_place(n):
+@pytest.mark.parametrize(("n", "rank"), [(6, 8), (100, 8), (3, 32)])
+def test_a_sweep_moves_each_row_past_its_best_place(n, rank):
     cost = symmetric(n)
     sweeper = Sweeper(Structure(unit_diagonal(cost)[0]), None)
-    expected = sweeper.projected(factor(n, 8))
+    expected = sweeper.projected(factor(n, rank))
     found, momentum = sweeper.advance(expected, 0, 1, np.float64), 1 - 1 / 3.5
     for i in range(n):
         pull = cost[i, i] * expected[i] - cost[i] @ expected

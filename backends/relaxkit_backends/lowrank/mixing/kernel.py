@@ -13,8 +13,9 @@ import numpy as np
 
 from relaxkit.conic import Kernel, lanes
 
-_PANEL = 3
-"""The rows of a dense cost that share one pass over V. Their sums fit in the registers, up to 32 columns."""
+_PANEL, _NARROW = 3, 16
+"""The rows of a dense cost that share one pass over V. With more columns than the second number it is one row less,
+so that their sums still fit in the registers."""
 _CACHED_ENTRIES = 2**20
 """A larger V does not fit in the processor's cache, and its rows are fetched ahead."""
 _NO_PULL = 1e-15
@@ -78,7 +79,7 @@ def _sweep(
     slot_ptr, slot_row, slot_curvature, slot_idle, term_ptr, partner, weight = coupled[1]
     values, multipliers, rho, floors, step = coupled[2]
     number, is_coupled, is_large = U.dtype.type, len(form_ptr) > 0, order * len(each) > _CACHED_ENTRIES
-    zero, top = lanes.load(moves, _PANEL, each), 0
+    zero, panel = lanes.load(moves, _PANEL, each), _PANEL - (len(each) > _NARROW)
     for _ in range(count):
         for p in range(len(weights)):
             total = zero
@@ -87,27 +88,32 @@ def _sweep(
             lanes.store(sums, p, total)
         for i in range(first_row, order):
             # The pull of the cost: its sparse, dense and low-rank parts.
-            pull, old = zero, lanes.load(U, i, each)
-            for e in range(indptr[i], indptr[i + 1]):
-                if is_large:
+            pull, old, place = zero, lanes.load(U, i, each), (i - first_row) % panel
+            if is_large:
+                for e in range(indptr[i], indptr[i + 1]):
                     lanes.prefetch(U, indices[min(np.int64(e) + lanes.LOOKAHEAD, len(indices) - 1)], each)
-                pull = pull - data[e] * lanes.load(U, indices[e], each)
+                    pull = pull - data[e] * lanes.load(U, indices[e], each)
+            else:
+                # The compiler would leave the test inside the loop, where it costs a tenth of the time.
+                for e in range(indptr[i], indptr[i + 1]):
+                    pull = pull - data[e] * lanes.load(U, indices[e], each)
             if i < len(dense):
                 # A panel of rows is multiplied at once; the moves made since then are added one by one.
-                if (i - first_row) % _PANEL == 0:
-                    top, second, third = i, min(i + 1, len(dense) - 1), min(i + 2, len(dense) - 1)
+                if place == 0:
+                    second, third = min(i + 1, len(dense) - 1), min(i + 2, len(dense) - 1)
                     one = two = three = zero
                     for k in range(len(dense)):
                         row = lanes.load(U, k, each)
-                        one = one + dense[top, k] * row
+                        one = one + dense[i, k] * row
                         two = two + dense[second, k] * row
-                        three = three + dense[third, k] * row
+                        if panel == _PANEL:
+                            three = three + dense[third, k] * row
                     lanes.store(products, 0, one)
                     lanes.store(products, 1, two)
                     lanes.store(products, 2, three)
-                pull = pull - lanes.load(products, i - top, each)
-                for k in range(top, i):
-                    pull = pull - dense[i, k] * lanes.load(moves, k - top, each)
+                pull = pull - lanes.load(products, place, each)
+                for k in range(place):
+                    pull = pull - dense[i, i - place + k] * lanes.load(moves, k, each)
             for p in range(len(weights)):
                 pull = pull - weights[p] * vectors[i, p] * (lanes.load(sums, p, each) - vectors[i, p] * old)
             curvature = diagonal[i]
@@ -150,13 +156,13 @@ def _sweep(
                     U[i, 0] = min(max(U[i, 0], bounds[i, 2]), bounds[i, 3])
 
             # What depends on this row follows its move.
-            if i < len(dense) or len(weights):
-                move = lanes.load(U, i, each) - old
-                lanes.store(moves, (i - first_row) % _PANEL, move)
-                for p in range(len(weights)):
-                    lanes.store(sums, p, lanes.load(sums, p, each) + vectors[i, p] * move)
+            if not (i < len(dense) or len(weights) or is_coupled):
+                continue
+            move = lanes.load(U, i, each) - old
+            lanes.store(moves, place, move)
+            for p in range(len(weights)):
+                lanes.store(sums, p, lanes.load(sums, p, each) + vectors[i, p] * move)
             if is_coupled:
-                move = lanes.load(U, i, each) - old
                 square = lanes.inner(move, move)
                 for e in range(form_ptr[i], form_ptr[i + 1]):
                     lanes.store(
