@@ -15,8 +15,8 @@ from numba.core import event
 from relaxkit.control import COMPILING
 
 _NOTICE = (
-    "relaxkit is compiling its inner loops, which takes a few seconds and does not count against a time limit. "
-    "They are kept for later runs."
+    "relaxkit is compiling its inner loops, which takes from a few seconds to half a minute and does not count "
+    "against a time limit. They are kept for later runs."
 )
 
 

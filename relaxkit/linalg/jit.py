@@ -18,8 +18,9 @@ _STEPS_TO_LOAD_NUMBA = 600_000
 _MOST_INTERPRETED_STEPS = 20_000
 """For one call of a kernel that reorders its sums. A solve makes a few dozen such calls."""
 
-_OWN_FILES = [Path(__file__).with_name(name) for name in ("jit.py", "lanes.py", "lanes_compiled.py")]
-_INLINED: set[Callable[..., Any]] = set()
+_OWN_FILES = [
+    Path(__file__).with_name(name) for name in ("jit.py", "inlining.py", "lanes.py", "lanes_compiled.py")
+]
 _LOCK = threading.Lock()
 
 
@@ -73,9 +74,8 @@ class Kernel:
             "_nrt": self._allocates,
             "no_cfunc_wrapper": True,
         }
-        for helper in set(self._calls) - _INLINED:
-            numba.extending.register_jitable(forceinline=True, **options)(helper)
-            _INLINED.add(helper)
+        for helper in self._calls:
+            import_module(f"{__package__}.inlining").register(helper, options)
         if self._fingerprint is not None:
             try:
                 return numba.njit(cache=True, **options)(_renamed(self._function, self._fingerprint))

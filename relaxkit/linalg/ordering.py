@@ -35,6 +35,8 @@ _DENSE_ROW = 10
 """A node with over this many times sqrt(order) neighbours is left to the core, since each update would scan them."""
 _STEPS_PER_ENTRY = 100.0
 """About how many steps the interpreter would take for each entry of the pattern."""
+_FIRST_ROOM, _MORE_ROOM = 8.0, 4
+"""The elements get so many places for each entry of the pattern, and start again with this multiple if they run out."""
 
 
 class TooMuchFill(Exception):
@@ -97,17 +99,15 @@ def factor_entries(matrix: Sparse) -> float:
 
 def _planned(matrix: Sparse, passive: Bools, leading: Bools, widest: int) -> Elimination:
     order, work = len(passive), _STEPS_PER_ENTRY * matrix.nnz
-    pivots, size, following, starts, members, sizes = _ordering.for_work(work)(
-        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), passive, widest
-    )
+    pivots, size, following, starts, members, sizes = _quotient_graph(matrix, passive, widest, work)
     edges = np.append(0, np.cumsum(size[pivots]))
     if widest < 0 and order - edges[-1] > _LARGEST_CORE:
         raise TooMuchFill
     in_core = (size > 0) & ~leading
     in_core[pivots] = False
     heads = np.concatenate([pivots, leading.nonzero()[0], in_core.nonzero()[0]])
-    nodes = _listing.for_work(work)(heads, following)
-    position = np.empty(order, dtype=np.int64)
+    nodes, position = np.empty((2, order), dtype=np.int64)
+    _listing.for_work(work)(heads, following, nodes)
     position[nodes] = np.arange(order)
     # A supervariable only ever grows at its end, so the nodes that it had at any time lie side by side.
     rows = np.append(ranges(position[members], sizes), np.arange(edges[-1], order))
@@ -117,36 +117,66 @@ def _planned(matrix: Sparse, passive: Bools, leading: Bools, widest: int) -> Eli
     return Elimination(nodes, np.append(edges, order), starts, pattern.indices.astype(np.int64))
 
 
-def _list_nodes(heads: Ints, following: Any) -> Ints:
-    """The nodes of these supervariables, one after another."""
-    nodes, count = np.empty(len(following), np.int64), 0
+def _quotient_graph(matrix: Sparse, passive: Bools, widest: int, work: float) -> tuple[Any, ...]:
+    """The pivots, the supervariables and the elements, under the names that they have in `_minimum_degree`."""
+    order, run = len(passive), _ordering.for_work(work)
+    room = int(_FIRST_ROOM * matrix.nnz) + order
+    while True:
+        narrow, wide = np.zeros((9, order + 1), np.int32), np.zeros((10, order + 1), np.int64)
+        members, sizes = np.empty((2, room), np.int32)
+        graph = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), passive
+        count = run(*graph, widest, tuple(narrow), tuple(wide), members, sizes, np.zeros(order, dtype=bool))
+        if count >= 0:
+            (size, following), (pivots, starts) = narrow[:2, :order], wide[:2]
+            return (
+                pivots[:count],
+                size,
+                following,
+                starts[: count + 1],
+                members[: starts[count]],
+                sizes[: starts[count]],
+            )
+        room *= _MORE_ROOM
+
+
+def _list_nodes(heads: Ints, following: Any, nodes: Ints) -> None:
+    """List the nodes of these supervariables, one after another."""
+    count = 0
     for node in heads:
         while node >= 0:
             nodes[count], node, count = node, following[node], count + 1
-    return nodes
 
 
-def _minimum_degree(indptr: Ints, links: Any, passive: Bools, widest: int) -> tuple[Any, ...]:
-    """The pivots, the supervariables and the elements. A negative `widest` stops where a dense core is quicker.
+def _minimum_degree(
+    indptr: Ints,
+    links: Any,
+    passive: Bools,
+    widest: int,
+    narrow: tuple[Any, ...],
+    wide: tuple[Ints, ...],
+    members: Any,
+    sizes: Any,
+    eliminated: Bools,
+) -> int:
+    """Fill the arrays, which start as zeros. Returns the number of pivots, or -1 if `members` is too short.
 
+    A negative `widest` stops where a dense core is quicker.
     Passive nodes are never pivots. They occur in others' lists, but count in no degree and keep no list.
     """
     order = len(passive)
-    # From links[indptr[i]], node i lists its `held[i]` elements and then its neighbours: `length[i]` in all.
-    held, length = np.zeros((2, order + 1), np.int32)
     # A supervariable is a linked list of nodes. Its head has its `size`, and the others have 0.
-    size, following, tail = np.zeros((3, order + 1), np.int32)
+    size, following, tail = narrow[:3]
+    # From links[indptr[i]], node i lists its `held[i]` elements and then its neighbours: `length[i]` in all.
+    held, length = narrow[3:5]
     # The nodes of each degree are a doubly linked list that begins at `bucket[degree]`.
-    degree, bucket, after, before = np.zeros((4, order + 1), np.int32)
+    degree, bucket, after, before = narrow[5:]
     # Element e, counted from 1, is members[starts[e - 1] : starts[e]]: its pivot, then that pivot's neighbours.
     # `sizes` has their sizes at the time. Its `weight` is |L_e|, or -1 once it is absorbed.
-    members, sizes = np.empty(2 * len(links) + order, np.int32), np.empty(2 * len(links) + order, np.int32)
-    pivots, starts, weight, outside = np.zeros((4, order + 1), np.int64)
+    pivots, starts, weight, outside = wide[:4]
     # Stamps: the last element that took in a node, that counted an element, and the last comparison of an item.
-    seen, counted, compared = np.zeros((3, order + 1), np.int64)
+    seen, counted, compared = wide[4:7]
     # A hash table of the nodes' lists, with chaining.
-    key, first_with_key, next_with_key = np.zeros((3, order + 1), np.int64)
-    eliminated = np.zeros(order, np.bool_)
+    key, first_with_key, next_with_key = wide[7:]
 
     def enqueue(node: int) -> None:
         after[node], before[node] = bucket[degree[node]], -1
@@ -162,7 +192,7 @@ def _minimum_degree(indptr: Ints, links: Any, passive: Bools, widest: int) -> tu
     def is_new(node: int, element: int) -> bool:
         return bool(size[node] > 0 and not eliminated[node] and seen[node] != element)
 
-    def form(element: int, pivot: int, members: Any, sizes: Any) -> None:
+    def form(element: int, pivot: int) -> None:
         """The new element takes in the pivot's neighbours and absorbs its elements."""
         end = starts[element - 1] + 1
         members[end - 1], sizes[end - 1] = pivot, size[pivot]
@@ -247,10 +277,10 @@ def _minimum_degree(indptr: Ints, links: Any, passive: Bools, widest: int) -> tu
         pivot = bucket[least]
         dequeue(pivot)
         if starts[element] + order > len(members):
-            members, sizes = np.concatenate((members, members)), np.concatenate((sizes, sizes))
+            return -1
         pivots[element], element, eliminated[pivot] = pivot, element + 1, True
         left, supervariables = left - size[pivot], supervariables - 1
-        form(element, pivot, members, sizes)
+        form(element, pivot)
         entries += 1.0 * size[pivot] * (weight[element] + size[pivot])
 
         neighbours = members[starts[element - 1] + 1 : starts[element]]
@@ -278,15 +308,7 @@ def _minimum_degree(indptr: Ints, links: Any, passive: Bools, widest: int) -> tu
                 degree[node] = min(degree[node] + weight[element], left) - own
                 least = min(least, degree[node])
                 enqueue(node)
-    used = starts[element]
-    return (
-        pivots[:element],
-        size[:order],
-        following[:order],
-        starts[: element + 1],
-        members[:used],
-        sizes[:used],
-    )
+    return element
 
 
-_ordering, _listing = Kernel(_minimum_degree), Kernel(_list_nodes)
+_ordering, _listing = Kernel(_minimum_degree, allocates=False), Kernel(_list_nodes, allocates=False)

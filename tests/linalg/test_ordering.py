@@ -66,3 +66,13 @@ def test_the_cliques_of_a_band_with_a_hub_are_its_windows(width):
     graph[0] = True
     found = sorted(clique.tolist() for clique in cliques(*graph.nonzero(), 40, None, 100))
     assert found == [[0, *range(start, start + width + 1)] for start in range(1, 40 - width)]
+
+
+def test_the_plan_does_not_depend_on_the_room_that_it_starts_with(monkeypatch):
+    links = np.random.default_rng(0).random((200, 200)) < 3 / 200
+    matrix, last = sparse.csr_array(links | links.T), np.zeros(200, dtype=bool)
+    usual = elimination_up_to(matrix, last, 200)
+    monkeypatch.setattr("relaxkit.linalg.ordering._FIRST_ROOM", 0.25)
+    cramped = elimination_up_to(matrix, last, 200)
+    assert np.array_equal(cramped.nodes, usual.nodes)
+    assert np.array_equal(cramped.rows, usual.rows)

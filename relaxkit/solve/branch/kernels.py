@@ -91,6 +91,6 @@ def _sweeps(
             step_sizes[i] = min(step_sizes[i] * (shrinkage if turned_back else growth), longest)
 
 
-clique_rows = Kernel(_clique_rows, reorder=True)
-lagrangian = Kernel(_lagrangian, reorder=True)
-sweeps = Kernel(_sweeps, reorder=True)
+clique_rows = Kernel(_clique_rows, reorder=True, allocates=False)
+lagrangian = Kernel(_lagrangian, reorder=True, allocates=False)
+sweeps = Kernel(_sweeps, reorder=True, allocates=False)
