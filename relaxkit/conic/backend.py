@@ -34,8 +34,8 @@ class Size:
     """How many linear rows speak of one entry of X, besides its first row, and of no scalar."""
     pairs: float = 0.0
     """The sum over the cones of the square of their number of coefficients. Each linear row is a cone."""
-    cost_entries: float = 0.0
-    """How many numbers the cost on X holds."""
+    has_dense_cost: bool = False
+    """Whether the cost on X has factors, or terms in a good share of the entries."""
 
 
 class Estimate(NamedTuple):

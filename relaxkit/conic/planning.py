@@ -26,6 +26,8 @@ Layouts = Callable[[ConicBackend, float], Iterator[Transformed]]
 
 _ASKED_FIRST = {"interior": 6e-3, "lowrank": 2e-2}
 """The built-in solvers, and the estimate in seconds below which each is taken at once."""
+_DENSE_SHARE = 1 / 8
+"""A quarter of a triangle."""
 _SIZES: WeakKeyDictionary[ConicProblem, tuple[Size, Size]] = WeakKeyDictionary()
 
 
@@ -167,7 +169,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
         np.append(on_blocks, (problem.null_vectors != 0).sum(axis=1) ** 2 / 2),
         _entry_rows(problem),
         float(per_cone @ per_cone),
-        len(problem.block_cost.row) + problem.block_cost.factors.size,
+        bool(len(problem.block_cost.factors)) or _is_dense(len(problem.block_cost.row), order),
     )
     return primal, _dual_size(problem, nonzeros, float(filled.sum()))
 
@@ -197,8 +199,12 @@ def _dual_size(problem: ConicProblem, nonzeros: float, filled: float) -> Size:
         lengths,
         entries,
         float(filled**2 + np.sum(np.bincount(matrix.indices) ** 2.0)),
-        int(np.count_nonzero(problem.offset[split:] != 0)),
+        _is_dense(int(np.count_nonzero(problem.offset[split:] != 0)), sum(cones.semidefinite)),
     )
+
+
+def _is_dense(entries: int, order: int) -> bool:
+    return entries > _DENSE_SHARE * order**2
 
 
 def _entry_rows(problem: ConicProblem) -> int:

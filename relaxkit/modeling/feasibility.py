@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from relaxkit.cones import packed_entry, packing_scale, unpack
 from relaxkit.linalg import banded
@@ -34,6 +34,8 @@ _CREDITED = 0.5
 _ROUNDING = 4 * EPS
 _LARGEST = 1e100
 """Beyond this a square may overflow."""
+_VECTORS_PER_BATCH = 8
+"""Each eigenvector needs a number for each entry of its matrix, and a point of low rank has hundreds."""
 _BANDED_FROM, _BANDED_ENTRIES_PER_ROW = 500, 4
 """A matrix this large and this sparse is mostly a mesh, whose band is far quicker to factorise than the whole."""
 
@@ -102,7 +104,7 @@ def _misses(program: Program, z: Floats, moves: Floats) -> Iterator[tuple[Floats
         end = start + order * (order + 1) // 2
         if not _is_definite(values[start:end], order):
             own = np.arange(start, end)
-            yield _matrix_misses(program, rows.take(own), unpack(values[own], order), z, moves)
+            yield from _matrix_misses(program, rows.take(own), unpack(values[own], order), z, moves)
 
 
 def _is_definite(packed: Floats, order: int) -> bool:
@@ -113,7 +115,7 @@ def _is_definite(packed: Floats, order: int) -> bool:
     return banded.is_definite(row, column, packed[used] / packing_scale(row, column), order)
 
 
-def _mended(program: Program, slopes: Sparse, z: Floats, moves: Floats) -> Floats:
+def _mended(program: Program, slopes: Floats | Sparse, z: Floats, moves: Floats) -> Floats:
     """How much each function can rise in a move that stays within the bounds."""
     if program.definitions:
         slopes = slopes @ sensitivities(program.definitions, z)
@@ -135,10 +137,11 @@ def _rounding(program: Program, functions: Quadratics, slopes: Sparse, z: Floats
 
 def _matrix_misses(
     program: Program, entries: Quadratics, matrix: Floats, z: Floats, moves: Floats
-) -> tuple[Floats, Floats]:
+) -> Iterator[tuple[Floats, Floats]]:
     """Each negative eigenvalue, with its eigenvector v, is the miss of the row `v' M(x) v >= 0`."""
     if not np.isfinite(matrix).all():
-        return np.ones(1), np.zeros(1)
+        yield np.ones(1), np.zeros(1)
+        return
     slopes = entries.jacobian(z)
     used = np.diff(slopes.indptr).nonzero()[0]
     (i, j), slopes, order = packed_entry(used), slopes[used], len(matrix)
@@ -149,8 +152,11 @@ def _matrix_misses(
     scale = 1 / np.sqrt(np.maximum(sizes, EPS**2 * np.abs(matrix).max() or 1.0))
     balanced = matrix * np.outer(scale, scale)
     eigenvalues, vectors = linalg.eigh(balanced, subset_by_value=(-np.inf, 0))
-    vectors = vectors * scale[:, None]
-    weights = (vectors[i] * vectors[j]).T * packing_scale(i, j)
     in_eigenvalues = _ROUNDING * order * np.abs(balanced).max()
-    mended = _mended(program, sparse.csr_array(weights @ slopes), z, moves)
-    return -eigenvalues, mended + np.abs(weights) @ rounding + in_eigenvalues
+    vectors = (vectors * scale[:, None])[:, eigenvalues < -in_eigenvalues]
+    # The lowest first, since they mostly decide it.
+    for first in range(0, vectors.shape[1], _VECTORS_PER_BATCH):
+        batch = vectors[:, first : first + _VECTORS_PER_BATCH]
+        weights = (batch[i] * batch[j]).T * packing_scale(i, j)
+        mended = _mended(program, weights @ slopes, z, moves)
+        yield -eigenvalues[first:][: len(weights)], mended + np.abs(weights) @ rounding + in_eigenvalues

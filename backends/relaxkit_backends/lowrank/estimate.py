@@ -59,6 +59,8 @@ _AFTER_A_STALL = 3
 """What stalls one first-order method slows down another."""
 _ILL_CONDITIONED_STEPS = 4000
 """On a dense cost that has stalled both the mixing method and Newton rounds."""
+_MOST_RIVALLED_ORDER = 4000
+"""Above it an interior-point method takes many minutes, and L-BFGS should go on from where the others stalled."""
 
 
 def estimate(size: Size) -> Estimate:
@@ -70,7 +72,7 @@ def estimate(size: Size) -> Estimate:
         return _by_lbfgs(size)
     if not size.coupling_rows:
         seconds = _TOY_SECONDS if order <= _TOY_ORDER else _SECONDS_PER_ROW * order
-        kind = Trial if _has_dense_cost(size) else Estimate
+        kind = Trial if _may_be_ill_conditioned(size) else Estimate
         return kind(seconds, _memory(size, _MIXING_COPIES), _UNCOUPLED_SWEEPS)
     return _by_coupled_mixing(size) or _by_fiedler(size) or _by_newton(size) or _by_lbfgs(size)
 
@@ -78,16 +80,15 @@ def estimate(size: Size) -> Estimate:
 def fallback_estimate(size: Size) -> Estimate:
     """That of L-BFGS, on a problem that has stalled a trial."""
     usual = _by_lbfgs(size)
-    if _has_dense_cost(size) and not size.coupling_rows:
+    if _may_be_ill_conditioned(size) and not size.coupling_rows:
         step = 1e-4 + 1e-8 * sum(size.orders) ** 2
         return usual._replace(seconds=_ILL_CONDITIONED_STEPS * step, iterations=_ILL_CONDITIONED_STEPS)
     return usual._replace(seconds=_AFTER_A_STALL * usual.seconds)
 
 
-def _has_dense_cost(size: Size) -> bool:
-    """Such a cost may be too ill-conditioned for any of these methods, as a smooth kernel is."""
-    order = sum(size.orders)
-    return order > _TOY_ORDER and size.cost_entries > order**2 / 8
+def _may_be_ill_conditioned(size: Size) -> bool:
+    """A dense cost may be beyond all of these methods, as a smooth kernel is. Then `interior` should follow."""
+    return size.has_dense_cost and _TOY_ORDER < sum(size.orders) <= _MOST_RIVALLED_ORDER
 
 
 def _bounds_most_entries(size: Size) -> bool:
@@ -161,7 +162,8 @@ def _by_lbfgs(size: Size) -> Estimate:
             + _STEPS_PER_INEQUALITY * min(cones.nonnegative, _MOST_INEQUALITIES)
             + size.coupling_rows
         )
-        return Estimate(steps * (7e-5 + 3e-7 * order + 1.5e-9 * float(size.lengths.sum())), memory, steps)
+        products = float(size.lengths.sum()) + size.has_dense_cost * order**2
+        return Estimate(steps * (7e-5 + 3e-7 * order + 1.5e-9 * products), memory, steps)
     steps = _LIFT_STEPS * (1 + multiples + _SEVERAL_BLOCKS * (len(size.orders) > 1))
     projections = sum(2e-5 + 1e-7 * side**2 + 1e-9 * side**3 for side in cones.semidefinite)
     preconditioner = 1e-8 * order**2 if order <= FACTORISABLE_ORDER else 0.0
