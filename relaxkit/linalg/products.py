@@ -101,6 +101,12 @@ def effective_lengths(functions: Quadratics, order: int) -> Floats:
     return lengths
 
 
+def expanded_lengths(functions: Quadratics) -> Floats:
+    """The number of terms in each function once its factors are multiplied out."""
+    sizes = np.append(np.ones(functions.width), np.count_nonzero(functions.factors, axis=1))
+    return totals(functions.row, sizes[functions.left] * sizes[functions.right], functions.count)
+
+
 def with_stars_factored(functions: Quadratics) -> Quadratics:
     """The same functions, with one term for each that has a centre."""
     centres = _star_centres(functions)

@@ -32,7 +32,9 @@ class RowSplit(NamedTuple):
     terms: Quadratics
 
 
-def split_rows(functions: Quadratics, order: int, most_terms: Callable[[Floats], float]) -> RowSplit:
+def split_rows(
+    functions: Quadratics, order: int, most_terms: Callable[[Floats], float], lengths: Floats | None = None
+) -> RowSplit:
     """Hold the long functions as matrices.
 
     Parameters
@@ -44,8 +46,10 @@ def split_rows(functions: Quadratics, order: int, most_terms: Callable[[Floats],
     most_terms
         Gives the length above which a function is dense, from the lengths of all that have terms. Where that
         lies depends on what the solver computes with them.
+    lengths
+        The number of terms that each function comes to. By default these are the `effective_lengths`.
     """
-    lengths = effective_lengths(functions, order)
+    lengths = effective_lengths(functions, order) if lengths is None else lengths
     is_dense = lengths > most_terms(lengths[lengths > 0])
     dense, listed = is_dense.nonzero()[0], ((lengths > 0) & ~is_dense).nonzero()[0]
     matrices = (

@@ -21,7 +21,7 @@ from scipy.linalg import lapack
 
 from relaxkit.linalg.arrays import Floats, totals
 from relaxkit.linalg.penalty import ConePenalty
-from relaxkit.linalg.products import expanded
+from relaxkit.linalg.products import expanded, expanded_lengths
 from relaxkit.linalg.quadratics import Quadratics
 from relaxkit.linalg.row_split import split_rows
 
@@ -53,7 +53,8 @@ class DenseForms:
 
     def __init__(self, functions: Quadratics, width: int) -> None:
         self._count, self._width = functions.count, width
-        split = split_rows(functions, width, lambda _: max(width**2 / _ENTRIES_PER_TERM - _CALL_TERMS, 0))
+        most_terms = max(width**2 / _ENTRIES_PER_TERM - _CALL_TERMS, 0)
+        split = split_rows(functions, width, lambda _: most_terms, expanded_lengths(functions))
         self._long, self._matrices, short = split.dense, split.matrices, expanded(split.terms)
         self._rows, self._halves = np.tile(split.listed[short.row], 2), np.tile(short.weight / 2, 2)
         ends, self._partners = np.append(short.left, short.right), np.append(short.right, short.left)
