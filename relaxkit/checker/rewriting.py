@@ -12,7 +12,13 @@ import numpy as np
 
 from relaxkit.checker.facts import Facts, Step, indices, numbers, require
 from relaxkit.linalg.arrays import Floats, Ints, marked
-from relaxkit.linalg.compensated import exactly_expanded, exactly_merged, exactly_scaled, shifted, two_sum
+from relaxkit.linalg.compensated import (
+    exactly_merged,
+    exactly_scaled,
+    shifted,
+    two_sum,
+    with_linear_terms_expanded,
+)
 from relaxkit.linalg.products import product
 from relaxkit.linalg.quadratics import Quadratics, add, stack
 
@@ -92,7 +98,7 @@ def root_of(function: Quadratics, of_any_sign: bool) -> Quadratics | None:
         replace(function, left=0 * left, right=left).where(right == pivot),
     )
     with exact_arithmetic():
-        return add(form.where(~form.factored).pruned(), exactly_expanded(form.where(form.factored)))
+        return with_linear_terms_expanded(form)
 
 
 @dataclass(frozen=True, eq=False)

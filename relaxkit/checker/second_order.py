@@ -16,8 +16,8 @@ from relaxkit.checker.rewriting import exact_arithmetic
 from relaxkit.checker.rules import Rule
 from relaxkit.cones import Cones
 from relaxkit.linalg.arrays import Bools, Ints, marked, power_of_two, starts_of
-from relaxkit.linalg.compensated import exactly_expanded, exactly_merged, shifted
-from relaxkit.linalg.quadratics import Quadratics, add
+from relaxkit.linalg.compensated import exactly_merged, shifted, with_linear_terms_expanded
+from relaxkit.linalg.quadratics import Quadratics
 
 
 def cone_terms(facts: Facts, rows: Ints) -> tuple[Quadratics, Bools]:
@@ -53,7 +53,7 @@ class ConeRows(Rule):
         )
         forms = Quadratics.monomials(0 * entries, entries, terms.factors)
         with exact_arithmetic():
-            forms = add(forms.where(~forms.factored).pruned(), exactly_expanded(forms.where(forms.factored)))
+            forms = with_linear_terms_expanded(forms)
             forms = shifted(forms, facts.centre) if facts.centre.any() else forms
             forms = forms.scaled(np.concatenate([a, b, a, -b, 2 * np.sqrt(-squares.weight)]))
         return coordinates.rewritten(forms.summed(row, int(sizes.sum()))), Cones(

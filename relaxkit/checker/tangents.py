@@ -15,6 +15,7 @@ from relaxkit.checker.facts import Facts, Step, numbers, require
 from relaxkit.checker.rewriting import exact_arithmetic
 from relaxkit.cones import triangle
 from relaxkit.linalg.arrays import EPS, Floats
+from relaxkit.linalg.compensated import exactly_merged, with_linear_terms_expanded
 from relaxkit.linalg.quadratics import Quadratics, add, stack
 from relaxkit.modeling.definitions import Definition, log_dets
 from relaxkit.modeling.expansion import constants
@@ -61,7 +62,7 @@ def _tangent(definition: Definition, given: Floats) -> Quadratics:
     logs = 2 * np.log(np.abs(factor.diagonal()))
     constant = -logs.sum() - order + (order + _LOG_ROUNDINGS) * EPS * (np.abs(logs).sum() + order)
     with exact_arithmetic():
-        inner = definition.first.scaled(weights).summed(0 * i, 1)
+        inner = exactly_merged(with_linear_terms_expanded(definition.first.scaled(weights).summed(0 * i, 1)))
     itself = Quadratics.monomials(0 * definition.index, definition.index)
     return add(
         inner.where(inner.weight != 0), itself.scaled(-1.0), Quadratics.constants(np.array([constant]))

@@ -101,6 +101,12 @@ def exactly_expanded(linear: Quadratics) -> Quadratics:
     return exactly_scaled(terms, linear.weight[term])
 
 
+def with_linear_terms_expanded(functions: Quadratics) -> Quadratics:
+    """Exactly the same functions, with no factor in a linear term. Such a term must have the constant on the left."""
+    is_linear = (functions.left == 0) & (functions.right < 0)
+    return add(functions.where(~is_linear).pruned(), exactly_expanded(functions.where(is_linear)))
+
+
 def shifted(functions: Quadratics, centre: Floats) -> Quadratics:
     """The functions of `z - centre`, merged as by `exactly_merged`. The factors' constants are within one rounding.
 

@@ -9,14 +9,20 @@ import numpy as np
 
 from relaxkit.control import relative_gap
 from relaxkit.linalg.arrays import Floats
+from relaxkit.modeling.data import FAR
 from relaxkit.rounding.heuristic import Heuristic, Round
 from relaxkit.rounding.incumbent import Incumbent
+from relaxkit.rounding.landscape import Landscape
 from relaxkit.rounding.subproblem import GRACE
 from relaxkit.rounding.walks import by_coordinates
 
 CLOSE_GAP, _WIDE_GAP = 0.02, 0.25
 _FEWEST_IN_VAIN, _USUAL_IN_VAIN, _MOST_IN_VAIN = 2, 12, 20
 """The starts in vain that end the search: below the first gap, between the two at most, and above the second."""
+
+_HUGE_GAP, _SCATTER = 0.8, 0.3
+"""A relaxation this weak puts many variables on their bounds, where like ones coincide and no gradient parts them, as
+in packing circles. Its candidates then move by the second share."""
 
 _STARTS_WORK, _JUMPS_WORK = 400, 600
 """Evaluations, weighted by size, for the starts and then for the jumps."""
@@ -37,7 +43,20 @@ _FIRM_EVERY = 3
 def polishing(current: Round) -> None:
     landscape = current.incumbent.landscape
     if landscape.needs_polish:
-        polish_several(current.incumbent, [*current.starts, *current.points[1 - landscape.has_jumps :]])
+        points = current.points[1 - landscape.has_jumps :]
+        if current.incumbent.point is not None and current.incumbent.gap > _HUGE_GAP:
+            points = _scattered(landscape, points, current.incumbent.rng)
+        polish_several(current.incumbent, [*current.starts, *points])
+
+
+def _scattered(landscape: Landscape, points: Floats, rng: np.random.Generator) -> Floats:
+    """The points, moved part of the way to random places in the box."""
+    lower, upper = landscape.program.lower, landscape.program.upper
+    is_free = landscape.continuous & ~landscape.has_hole & (upper - lower < FAR)
+    places = rng.uniform(lower[is_free], upper[is_free], (len(points), is_free.sum()))
+    points = points.copy()
+    points[:, is_free] += _SCATTER * (places - points[:, is_free])
+    return points
 
 
 def polished(

@@ -97,3 +97,18 @@ def test_tampered_tangents():
 def test_refusals(call, message):
     with pytest.raises(rk.RelaxkitError, match=message):
         call(likelihood(np.eye(2)))
+
+
+def test_a_d_optimal_design_meets_the_equivalence_theorem():
+    """At the optimum no point's variance exceeds the dimension (Kiefer and Wolfowitz, 1960)."""
+    points, model = np.random.default_rng(1).normal(size=(200, 7)), rk.Model()
+    w = model.continuous(200, 0, 1)
+    information = (w @ np.einsum("ki,kj->kij", points, points).reshape(200, -1)).reshape(7, 7)
+    assert len(information.functions.factors), "long sums should be held as factors here"
+    model.add(w.sum() == 1)
+    model.maximize(rk.log_det(information))
+    result = model.solve()
+    assert result.status == "optimal"
+    assert rk.verify(model, result.certificate) == pytest.approx(result.bound)
+    variances = np.einsum("ki,ij,kj->k", points, np.linalg.inv(result[information]), points)
+    assert variances.max() == pytest.approx(7, rel=1e-2)

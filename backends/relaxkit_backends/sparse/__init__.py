@@ -52,7 +52,7 @@ class SparseInterior(ConicBackend):
         packed = np.array([order * (order + 1) / 2 for order in size.cones.semidefinite])
         listed = size.nonzeros + size.cones.size + size.scalars
         pairs = max(size.pairs, float(np.sum(packed**2)))
-        assembling, factorising = 1e-7 * pairs, 5e-11 * float(np.sum(packed**3))
+        assembling, factorising = 1e-7 * pairs, 1e-10 * float(np.sum(packed**3))
         multiplying, refining = 6e-6 * listed, 1e-4 * size.cones.zero
         seconds = _LEAST_SECONDS + assembling + factorising + multiplying + refining
         return Estimate(seconds, _BYTES_PER_PAIR * pairs + _BYTES_PER_NUMBER * listed)

@@ -21,7 +21,9 @@ from relaxkit_backends.splitting.method import admm
 from relaxkit_backends.splitting.polyhedron import DENSE_ROWS
 
 _STEPS_ON_ENTRIES, _STEPS_ON_ROWS = 300, 3000
-"""The usual number where the constraints are bounds on many entries of one matrix, and on anything else."""
+"""The usual number where the constraints are on many single entries of one matrix, and on anything else."""
+_SHORT_ROW = 3
+"""The coefficients in a row that bounds an entry by a scalar, and one to spare."""
 
 _VECTORS = 30 + MEMORY
 """The vectors as long as v that are alive during a step."""
@@ -61,9 +63,10 @@ class Splitting(ConicBackend):
         sides = [float(side) for side in (*size.orders, *cones.semidefinite)]
         length = sum(side**2 / 2 for side in sides) + size.scalars + cones.size - size.entry_rows
         rows = cones.size - size.entry_rows
-        is_suited = len(sides) == len(size.orders) == 1 and size.entry_rows > max(
-            2 * order, rows + size.scalars
-        )
+        bounds_entries = size.entry_rows > max(2 * order, rows + size.scalars)
+        # An entrywise norm of the matrix has a scalar for most entries, and short rows that tie them together.
+        has_norm = size.scalars > order**2 / 4 and size.nonzeros < _SHORT_ROW * cones.size
+        is_suited = len(sides) == len(size.orders) == 1 and (bounds_entries or has_norm)
         steps = _STEPS_ON_ENTRIES if is_suited else _STEPS_ON_ROWS
         step = 1e-4 + sum(1e-5 + 3e-8 * side**2 + 5e-11 * side**3 for side in sides) + 2e-8 * length
         step += 4e-9 * size.nonzeros + (5e-10 * rows**2 if rows <= DENSE_ROWS else 3e-7 * rows)
