@@ -5,6 +5,7 @@ Numba sends its event only when a loop is not in its cache, and holds a lock mea
 
 from __future__ import annotations
 
+import gc
 import logging
 from collections.abc import Callable
 from types import CodeType
@@ -23,7 +24,7 @@ _NOTICE = (
 class _Watch(event.Listener):  # type: ignore[misc]
     def __init__(self) -> None:
         self.loops: set[CodeType] = set()
-        self._has_announced = False
+        self._has_announced = self._was_collecting = False
 
     def _is_ours(self, compilation: Any) -> bool:
         return compilation.data["dispatcher"].py_func.__code__ in self.loops
@@ -34,9 +35,14 @@ class _Watch(event.Listener):  # type: ignore[misc]
                 self._has_announced = True
                 logging.getLogger("relaxkit").warning(_NOTICE)
             COMPILING.start()
+            # Searching the compiler's many objects for cycles would take an eighth of its time.
+            self._was_collecting = gc.isenabled()
+            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
         if self._is_ours(compilation):
+            if self._was_collecting:
+                gc.enable()
             COMPILING.stop()
 
 

@@ -15,7 +15,7 @@ LOOKAHEAD = 64
 """How many reads to have under way, to cover the wait for memory."""
 
 
-def load(matrix: Any, row: int, lanes: tuple[int, ...]) -> Any:
+def load(matrix: Any, row: int, lanes: tuple[Any, ...]) -> Any:
     """`lanes` has one entry per column, since the length of a tuple is known when compiling."""
     return matrix[row].copy()
 
@@ -28,7 +28,7 @@ def inner(first: Any, second: Any) -> Any:
     return first @ second
 
 
-def prefetch(matrix: Any, row: int, lanes: tuple[int, ...]) -> None:
+def prefetch(matrix: Any, row: int, lanes: tuple[Any, ...]) -> None:
     """Start to bring a row into the cache."""
 
 

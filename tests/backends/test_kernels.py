@@ -70,7 +70,7 @@ def test_a_toy_does_not_load_numba():
 def test_compiling_is_announced_once_and_is_not_charged_to_a_limit(tmp_path):
     script = tmp_path / "kernel.py"
     script.write_text(
-        "import numba\n"
+        "import gc, numba\n"
         "from relaxkit.control import Budget\n"
         "from relaxkit.conic import Kernel\n"
         "def loop(x):\n    return 2 * x\n"
@@ -78,6 +78,7 @@ def test_compiling_is_announced_once_and_is_not_charged_to_a_limit(tmp_path):
         "numba.njit(lambda x: x)(1.0)\n"
         "is_charged_for_others = budget.elapsed - budget.used < 1e-3\n"
         "run(1.0), run(1)\n"
+        "assert gc.isenabled()\n"
         "print(is_charged_for_others, budget.remaining > 60 - budget.elapsed + 1e-3)\n"
     )
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}

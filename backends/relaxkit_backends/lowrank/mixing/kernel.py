@@ -41,7 +41,7 @@ def no_couplings(U: Any) -> tuple[Any, ...]:
 
 def _sweep(
     U: Any,
-    each: tuple[int, ...],
+    each: tuple[None, ...],
     cost: tuple[Any, ...],
     dense: Any,
     scratch: tuple[Any, ...],
@@ -58,7 +58,7 @@ def _sweep(
     U : ndarray of shape (order + forms, rank)
         V, followed by the forms of the couplings times V.
     each
-        One entry for each column; see `lanes`.
+        One entry for each column; see `lanes`. Numbers would each need code to unpack them.
     cost, dense
         From `Sweeper`. The second has no rows if the cost is sparse.
     scratch

@@ -91,7 +91,7 @@ class Sweeper:
         U = lanes.aligned(np.vstack([V, couplings.forms @ V]) if couplings else V, precision)
         data = (
             U,
-            (0,) * rank,
+            (None,) * rank,
             *self._costs[precision],
             scratch_arrays(U, len(self._structure.cost.weights), int(self._structure.is_coupling.sum())),
             self._bounds.astype(precision),
