@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from relaxkit.linalg.arrays import Floats, row_dots
+from relaxkit.modeling.data import FAR
 from relaxkit.rounding.landscape import Landscape
 
 _EIGENVECTORS = 3
@@ -12,6 +13,9 @@ _EIGENVECTORS = 3
 
 _ORTHOGONAL = 1e-3
 """A direction is turned to agree with the constant, unless their product is below this and so says nothing."""
+
+_SCATTER = 0.3
+"""Enough to part points that coincide, and little enough to keep what the relaxation says of them."""
 
 
 class Candidates:
@@ -54,3 +58,13 @@ class Candidates:
     def scores(self) -> Floats:
         """Orderings of the variables for threshold sweeps, one per row: the first moments and eigenvectors."""
         return self._along(np.vstack([self._constant, self._leading]))
+
+
+def scattered(landscape: Landscape, points: Floats, rng: np.random.Generator) -> Floats:
+    """The points, moved part of the way to random places in the box."""
+    lower, upper = landscape.program.lower, landscape.program.upper
+    is_free = landscape.continuous & ~landscape.has_hole & (upper - lower < FAR)
+    places = rng.uniform(lower[is_free], upper[is_free], (len(points), is_free.sum()))
+    points = points.copy()
+    points[:, is_free] += _SCATTER * (places - points[:, is_free])
+    return points

@@ -9,10 +9,10 @@ import numpy as np
 
 from relaxkit.control import relative_gap
 from relaxkit.linalg.arrays import Floats
-from relaxkit.modeling.data import FAR
+from relaxkit.rounding.candidates import scattered
 from relaxkit.rounding.heuristic import Heuristic, Round
 from relaxkit.rounding.incumbent import Incumbent
-from relaxkit.rounding.landscape import Landscape
+from relaxkit.rounding.norms import has_norms, offer_ignoring_hidden
 from relaxkit.rounding.subproblem import GRACE
 from relaxkit.rounding.walks import by_coordinates
 
@@ -20,9 +20,9 @@ CLOSE_GAP, _WIDE_GAP = 0.02, 0.25
 _FEWEST_IN_VAIN, _USUAL_IN_VAIN, _MOST_IN_VAIN = 2, 12, 20
 """The starts in vain that end the search: below the first gap, between the two at most, and above the second."""
 
-_HUGE_GAP, _SCATTER = 0.8, 0.3
+_HUGE_GAP = 0.8
 """A relaxation this weak puts many variables on their bounds, where like ones coincide and no gradient parts them, as
-in packing circles. Its candidates then move by the second share."""
+in packing circles. Its candidates are then scattered."""
 
 _STARTS_WORK, _JUMPS_WORK = 400, 600
 """Evaluations, weighted by size, for the starts and then for the jumps."""
@@ -45,18 +45,8 @@ def polishing(current: Round) -> None:
     if landscape.needs_polish:
         points = current.points[1 - landscape.has_jumps :]
         if current.incumbent.point is not None and current.incumbent.gap > _HUGE_GAP:
-            points = _scattered(landscape, points, current.incumbent.rng)
+            points = scattered(landscape, points, current.incumbent.rng)
         polish_several(current.incumbent, [*current.starts, *points])
-
-
-def _scattered(landscape: Landscape, points: Floats, rng: np.random.Generator) -> Floats:
-    """The points, moved part of the way to random places in the box."""
-    lower, upper = landscape.program.lower, landscape.program.upper
-    is_free = landscape.continuous & ~landscape.has_hole & (upper - lower < FAR)
-    places = rng.uniform(lower[is_free], upper[is_free], (len(points), is_free.sum()))
-    points = points.copy()
-    points[:, is_free] += _SCATTER * (places - points[:, is_free])
-    return points
 
 
 def polished(
@@ -83,7 +73,8 @@ def _polished(incumbent: Incumbent, z: Floats, cutoff: float, is_close: bool) ->
     if cutoff < math.inf:
         cutoff -= min(_LEAST_GAIN, settings.tol / 10) * abs(cutoff)
     memory.polishes += 1
-    x = problem.optimised(incumbent.allowance, cutoff, is_firm=is_close or memory.polishes % _FIRM_EVERY == 0)
+    is_firm = is_close or memory.polishes % _FIRM_EVERY == 0 or has_norms(incumbent)
+    x = problem.optimised(incumbent.allowance, cutoff, is_firm)
     memory.evaluations += problem.evaluations
     return (math.inf, z) if x is None else (incumbent.offer(z := problem.point(x)), z)
 
@@ -93,6 +84,10 @@ def polish_several(incumbent: Incumbent, starts: list[Floats]) -> None:
     landscape, memory, budget = incumbent.landscape, incumbent.memory, incumbent.settings.budget
     size, jumps = int(landscape.continuous.sum()), (landscape.has_hole & landscape.movable).nonzero()[0]
     memory.evaluations, in_vain, seen = 0, 0, set()
+    if incumbent.point is None and has_norms(incumbent):
+        # The relaxation of a norm sees only first moments, which symmetry may leave at 0.
+        offer_ignoring_hidden(incumbent, scattered(landscape, starts[0][None], incumbent.rng)[0])
+        starts = starts if incumbent.point is None else [incumbent.reduced.centred(incumbent.point), *starts]
     best = (math.inf if len(jumps) else incumbent.cost, starts[0])
 
     def is_spent(work: int) -> bool:

@@ -68,9 +68,12 @@ _BARRIER_WORK = 30
 
 
 class Subproblem:
-    """The program in the `free` variables alone, scaled, each kept on its side of its hole."""
+    """The program in the `free` variables alone, scaled, each kept on its side of its hole.
 
-    def __init__(self, landscape: Landscape, z: Floats, free: Bools) -> None:
+    `is_kept` marks the rows that count, which are all by default.
+    """
+
+    def __init__(self, landscape: Landscape, z: Floats, free: Bools, is_kept: Bools | None = None) -> None:
         program = landscape.program
         self._landscape, self._free = landscape, free
         self._units = np.maximum(landscape.units, np.abs(z))[free]
@@ -82,6 +85,7 @@ class Subproblem:
 
         rows = substituted(landscape.rows, target, scale, shift)
         varying = np.unique(rows.row[rows.right != 0])
+        varying = varying if is_kept is None else varying[is_kept[varying]]
         matrix_rows = program.rows.take(np.arange(program.cones.linear, program.cones.size))
         rows = stack([rows.take(varying), substituted(matrix_rows, target, scale, shift)])
         # A big-M and its switch cancel, and neither says anything of the row's size.
