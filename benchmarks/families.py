@@ -172,8 +172,8 @@ def normalized_cut(seed):
     return by_size(normalized_cut_case(name, A) for name, A in graphs.items())
 
 
-def dominance_case(name, X):
-    K = generated.gaussian_kernel(X, 0.5)
+def dominance_case(name, X, width=0.5):
+    K = generated.gaussian_kernel(X, width)
 
     def function(limit):
         total = rk.models.reduce_diagonal(K, time_limit=limit)[1].sum()
@@ -202,9 +202,10 @@ def fusion_case(name, X, classes):
 
 def kernel_learning(seed):
     heart = np.loadtxt(instances("s3vm")["heart.txt"][0])
-    cases = [dominance_case(f"clouds {n}", generated.clouds(n, seed)[0]) for n in (100, 400, 600)]
+    cases = [dominance_case(f"clouds {n}", generated.clouds(n, seed)[0]) for n in (100, 400, 600, 1000)]
+    cases.append(dominance_case("smooth 400", generated.clouds(400, seed)[0], width=2))
     cases += [dominance_case("heart", heart[:, :-1]), fusion_case("heart", heart[:, :-1], heart[:, -1])]
-    cases += [fusion_case(f"clouds {n}", *generated.clouds(n, seed)) for n in (100, 200)]
+    cases += [fusion_case(f"clouds {n}", *generated.clouds(n, seed)) for n in (100, 200, 400)]
     return by_size(cases)
 
 

@@ -95,7 +95,7 @@ def summary(families):
         row_text("Family", "Problems", "Best peer / ours", "Worst problem", "Without the dense Cholesky"),
         row_text(*["---"] * 5),
     ]
-    smaller, held, missed = [], [], []
+    smaller, held, missed, shipped = [], [], [], []
     for title, rows in families.items():
         problems = problems_of(rows)
         counted = [problem for problem in problems if problem.is_counted]
@@ -106,9 +106,13 @@ def summary(families):
         lines.append(row_text(title, len(counted), f"**{mean_text(counted)}**", worst_text, without))
         if rest := [problem for problem in problems if not problem.is_counted]:
             smaller.append(f"{title} {mean_text(rest)} ({len(rest)})")
+        others = [*problems_of(rows, "estimator"), *problems_of(rows, "function")]
+        if others := [problem for problem in others if problem.is_counted]:
+            shipped.append(f"{title} {mean_text(others)}")
         held += [f"{title}, {problem.name}, {problem.ours / problem.cholesky:.1f}" for problem in own_held]
         missed += [row["Problem"] for row in rows if row["Accuracy"] == "missed"]
     for opening, items in (
+        ("Through the estimator or function that solves the same relaxation", shipped),
         ("The smaller problems, with their number", smaller),
         ("Our time over that of the dense Cholesky, where it exceeds half of the peer's", held),
         ("In no mean, since we miss the accuracy", missed),
