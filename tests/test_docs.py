@@ -64,5 +64,7 @@ m.minimize(y[:-1] @ y[1:] + y.sum() ** 2 / 3)
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 assert m.relax().solve().objective == -7
 assert not {"numba", "pyomo", "sklearn"} & set(sys.modules)
+import relaxkit_backends.lowrank
+assert "scipy.optimize" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -19,7 +19,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from relaxkit.conic import Floats, Settings, row_dots
 from relaxkit_backends.lowrank.mixing import columns
@@ -89,6 +88,9 @@ def variable_projection(structure: Structure, settings: Settings) -> QuickMethod
     def stop_in_time(intermediate_result: object) -> None:
         if settings.budget.exhausted():
             raise StopIteration
+
+    # Importing it takes a quarter of a short command.
+    from scipy import optimize
 
     while True:
         count = steps_left(settings, done, _BATCH)
