@@ -95,6 +95,15 @@ def test_a_corrupted_grounded_bound_is_refused_or_still_true():
     parts += [{"values": values * np.append(2, np.ones(len(values) - 1))}, {"partners": np.ones((1, 7))}]
     parts += [{"frame": dataclasses.replace(frame, unit=frame.unit * factor)} for factor in (0.3, 3)]
     changes += [{"multipliers": dataclasses.replace(step.multipliers, **part)} for part in parts]
+    # Without the spins' multipliers any level has a semidefinite matrix, if the reserve is as large as the constant.
+    bare = dataclasses.replace(step.multipliers, values=values * np.append(2, np.zeros(len(values) - 1)))
+    changes += [
+        {
+            "multipliers": bare,
+            "reserve": 4 * values[0] * A.sum() ** 2 / frame.unit,
+            "diagonal": np.full(7, 1e-13),
+        }
+    ]
     for change in changes:
         try:
             assert facts.after(dataclasses.replace(step, **change)).bound <= optimum, change

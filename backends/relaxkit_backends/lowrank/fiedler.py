@@ -33,7 +33,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from relaxkit.conic import Floats, Settings, Solution, Status, Symmetric, cholesky, matrix_of, row_dots
+from relaxkit.conic import (
+    Floats,
+    Settings,
+    Solution,
+    Status,
+    Symmetric,
+    cholesky,
+    marked,
+    matrix_of,
+    row_dots,
+    totals,
+)
 from relaxkit_backends.lowrank.accuracy import Errors
 from relaxkit_backends.lowrank.preconditioners import Inverse, factorised
 from relaxkit_backends.lowrank.progress import QuickMethod, limit_after, no_solution, report
@@ -57,6 +68,8 @@ _DEPENDENT = 1e-10
 _FIRST_ENTRY, _LARGEST_ENTRY, _SCALING_STEPS = 0.1, 3, 2
 """The largest entry of w: at first, and beyond which the solution is not next to the all-ones matrix. An inequality is
 almost linear in its square, so a few secant steps from the last one meet it."""
+_NEARLY_MET = 1e-6
+"""A cut that meets an inequality exactly may, by rounding, miss it by this share of what the all-ones matrix does."""
 _NEGLIGIBLE_VALUE = 1e-5
 """The unit of the tolerance where the value is 0, as for a disconnected graph. Data of unit size leave few digits of
 the tolerance that it gives."""
@@ -71,6 +84,8 @@ _SHARP = 1e-3
 def fiedler_iteration(structure: Structure, settings: Settings) -> QuickMethod:
     """Yield solutions that look converged. It returns `no_solution` if descent should take over, from its own start."""
     forms = _Forms(structure)
+    if forms.is_excluded.any() and (sides := forms.free_cut()) is not None:
+        yield forms.solution(sides, np.zeros(structure.problem.cones.size))
     if not forms.is_excluded.any() or (inverse := _inverse(structure.cost)) is None:
         return no_solution(structure)
     pencil = _Pencil(forms, np.ones(structure.order), 0, 0.0)
@@ -168,6 +183,26 @@ class _Forms:
     def _inequalities(self, V: Floats) -> Floats:
         return np.array([np.vdot(G @ V, V) for G in self.G])
 
+    def free_cut(self) -> Floats | None:
+        """A column of signs that parts a disconnected graph about evenly, if that meets the inequalities.
+
+        It costs 0, and may lie far from the all-ones matrix. No relative tolerance would stop a descent there.
+        """
+        from scipy.sparse.csgraph import connected_components
+
+        count, component = connected_components(self.C.base < 0, directed=False)
+        volumes = totals(component, self.C.diagonal(), count)
+        by_volume = np.argsort(-volumes, kind="stable")
+        first = by_volume[: 1 + np.abs(volumes[by_volume].cumsum() - volumes.sum() / 2).argmin()]
+        sides = np.where(marked(first, count)[component], 1.0, -1.0)[:, None]
+        is_feasible = (self._inequalities(sides) >= _NEARLY_MET * self._at_ones.clip(max=0)).all()
+        return sides if is_feasible and np.vdot(self.B @ sides, sides) > 0 else None
+
+    def solution(self, V: Floats, multipliers: Floats) -> Solution:
+        """With the factor scaled to the denominator that the problem asks for."""
+        V = V * math.sqrt(-self.structure.problem.offset[0] / np.vdot(self.B @ V, V))
+        return Solution(Status.SOLVED, np.zeros(0), multipliers, V, value=float(np.vdot(self.C @ V, V)))
+
     def smoothed(self, inverse: Inverse, columns: Floats) -> Floats:
         """About the pseudo-inverse of C times the columns: 0 on the constants, and at coordinates with no edges."""
         return self._centred(inverse(self._centred(columns)))
@@ -228,11 +263,10 @@ class _Pencil:
         )
 
     def solution(self, V: Floats, bound: float) -> Solution:
-        """The factor, scaled to the denominator that the problem asks for, with the multipliers of this bound."""
+        """The factor with the multipliers of this bound."""
         forms, structure = self._forms, self._forms.structure
         multipliers = np.zeros(structure.problem.cones.size)
         multipliers[0], multipliers[forms.rows[1 + self._binding]] = bound, self._multiplier
         C, B, G = (diagonal[:, 0] for diagonal in self._diagonals)
         structure.norms.absorb(multipliers, C - bound * B - self._multiplier * G, structure.on_sphere)
-        V = V * math.sqrt(-structure.problem.offset[0] / np.vdot(forms.B @ V, V))
-        return Solution(Status.SOLVED, np.zeros(0), multipliers, V, value=float(np.vdot(forms.C @ V, V)))
+        return forms.solution(V, multipliers)

@@ -248,3 +248,11 @@ def test_auto_begins_a_dense_graph_with_light_edges_with_the_fiedler_iteration(m
         {"fiedler_iteration"},
     )
     assert result.bound == pytest.approx(linalg.eigvalsh(D - A, D)[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("min_share", [None, 0.01])
+def test_a_tiny_component_is_cut_off_at_once_unless_it_is_too_small(min_share, methods):
+    graph = nx.disjoint_union(nx.barabasi_albert_graph(60, 1 + bool(min_share), seed=0), nx.path_graph(2))
+    result = rk.models.normalized_cut(graph, min_share=min_share).relax().solve("lowrank")
+    assert (result.objective == 0) == (min_share is None)
+    assert min_share or (methods, result.status) == ({"fiedler_iteration"}, "optimal")
