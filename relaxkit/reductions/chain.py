@@ -126,16 +126,6 @@ class Reduced:
             vectors = reduction.invert(self.facts, vectors)
         return vectors[:, 0]
 
-    def completed(self, z: Floats) -> Floats:
-        """A point of `program`, with the values that the user's variables in it give to the hidden ones."""
-        original = self.facts.original
-        if not original.definitions:
-            return z
-        whole = self.centred(original.completed(self.restored(z))).clip(
-            self.program.lower, self.program.upper
-        )
-        return np.where((np.arange(len(z)) >= original.visible) & np.isfinite(whole), whole, z)
-
     def centred(self, z: Floats) -> Floats:
         """The point of `program` for one of the user's."""
         return np.where(self.program.fixed, self.program.lower, z - self.facts.centre)

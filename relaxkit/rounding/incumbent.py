@@ -160,7 +160,6 @@ class Incumbent:
 
     def subproblem_at(self, z: Floats) -> Subproblem:
         """The program in its continuous variables, with the others as in z."""
-        # A relaxation may put a hidden norm at 0, where its row has no slope.
-        last, landscape, z = self._subproblem, self.landscape, self.reduced.completed(z)
+        last, landscape = self._subproblem, self.landscape
         self._subproblem = last.restarted(z) if last else Subproblem(landscape, z, landscape.continuous)
         return self._subproblem

@@ -12,7 +12,6 @@ from relaxkit.linalg.arrays import Floats
 from relaxkit.rounding.candidates import scattered
 from relaxkit.rounding.heuristic import Heuristic, Round
 from relaxkit.rounding.incumbent import Incumbent
-from relaxkit.rounding.norms import has_norms, offer_ignoring_hidden
 from relaxkit.rounding.subproblem import GRACE
 from relaxkit.rounding.walks import by_coordinates
 
@@ -73,7 +72,7 @@ def _polished(incumbent: Incumbent, z: Floats, cutoff: float, is_close: bool) ->
     if cutoff < math.inf:
         cutoff -= min(_LEAST_GAIN, settings.tol / 10) * abs(cutoff)
     memory.polishes += 1
-    is_firm = is_close or memory.polishes % _FIRM_EVERY == 0 or has_norms(incumbent)
+    is_firm = is_close or memory.polishes % _FIRM_EVERY == 0
     x = problem.optimised(incumbent.allowance, cutoff, is_firm)
     memory.evaluations += problem.evaluations
     return (math.inf, z) if x is None else (incumbent.offer(z := problem.point(x)), z)
@@ -84,10 +83,6 @@ def polish_several(incumbent: Incumbent, starts: list[Floats]) -> None:
     landscape, memory, budget = incumbent.landscape, incumbent.memory, incumbent.settings.budget
     size, jumps = int(landscape.continuous.sum()), (landscape.has_hole & landscape.movable).nonzero()[0]
     memory.evaluations, in_vain, seen = 0, 0, set()
-    if incumbent.point is None and has_norms(incumbent):
-        # The relaxation of a norm sees only first moments, which symmetry may leave at 0.
-        offer_ignoring_hidden(incumbent, scattered(landscape, starts[0][None], incumbent.rng)[0])
-        starts = starts if incumbent.point is None else [incumbent.reduced.centred(incumbent.point), *starts]
     best = (math.inf if len(jumps) else incumbent.cost, starts[0])
 
     def is_spent(work: int) -> bool:

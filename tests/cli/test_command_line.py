@@ -276,7 +276,8 @@ def test_an_exported_relaxation_has_the_same_value(run):
     ],
 )
 def test_every_command_says_what_it_read(run, command, title, name, sense):
-    assert f"{title} (--format {name}), to be {sense}imised\n" in run(command)[1]
+    aim = "" if command.startswith("s3vm") else f", to be {sense}imised"
+    assert f"{title} (--format {name}){aim}\n" in run(command)[1]
     if not command.startswith("export"):
         result = run(f"{command} --json")[1]
         record = result["files"]["pentagon.txt"] if "files" in result else result
