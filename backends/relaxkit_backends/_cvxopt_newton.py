@@ -7,13 +7,23 @@ the column holds one entry. Here the Schur complement G' inv(W'W) G comes from t
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from relaxkit.conic import ConicProblem, Floats, Ints, Sparse, block_functions, packing_scale, triangle
+from relaxkit.conic import (
+    ConicProblem,
+    Floats,
+    Ints,
+    Sparse,
+    block_functions,
+    packing_scale,
+    solved_with,
+    triangle,
+)
 from relaxkit_backends._schur import BlockRows
 
 LARGEST_BATCHED_ORDER = 10
@@ -95,7 +105,7 @@ def _factorise(schur: Floats, equalities: Floats) -> Callable[[Floats], Floats]:
     if not len(equalities):
         lower, failed = lapack.dpotrf(schur.T, lower=True, clean=False)
         if not failed:
-            return lambda vector: np.asarray(lapack.dpotrs(lower, vector, lower=True)[0])
+            return partial(solved_with, lower)
     # Near the optimum rounding can cost the matrix its definiteness; pivoting still gives a useful step.
     whole = np.block([[schur, equalities.T], [equalities, np.zeros((len(equalities),) * 2)]])
     factors, pivots, failed = lapack.dgetrf(whole.T, overwrite_a=True)

@@ -29,6 +29,9 @@ _LEAST_ALLOWANCE = 1e-9
 _FLOOR_SHARE = 0.9
 """The part of a ratio's numerator that an anchor turns into its floor. The rest keeps S away from singular."""
 
+_WHOLE_PORTION, _PORTION_BESIDE_SHIFT = 0.9, 0.4
+"""The share of the allowance that an anchor may cost: nearly all, or under half if a shift must be paid for too."""
+
 _CHEAP_REBALANCING = 1e5
 """The rows times the open scalars above which a first-order method's further steps cost less than rebalancing."""
 
@@ -156,7 +159,7 @@ class _Search:
         problem = self._lifted.problem
         needs_shift = not self.views[0].coordinates[1:].all() or len(problem.cost)
         pays_for_shift = self._lifted.is_ratio and anchor[problem.cones.zero : problem.cones.linear].any()
-        return 0.4 if needs_shift and not pays_for_shift else 0.9
+        return _PORTION_BESIDE_SHIFT if needs_shift and not pays_for_shift else _WHOLE_PORTION
 
 
 def _blend(multipliers: Floats, anchor: Floats, share: float) -> Floats:

@@ -40,6 +40,7 @@ from relaxkit.linalg.arrays import (
 )
 from relaxkit.linalg.dense import cholesky, inverse_from, matrix_product, solved_with
 from relaxkit.linalg.jit import Kernel
+from relaxkit.linalg.laplacians import laplacian_factors
 from relaxkit.linalg.ordering import factor_entries
 from relaxkit.linalg.penalty import ConePenalty
 from relaxkit.linalg.products import effective_lengths, substituted, with_stars_factored
@@ -81,6 +82,7 @@ __all__ = [
     "factor_from_packed",
     "inverse_from",
     "lanes",
+    "laplacian_factors",
     "lower_triangle_order",
     "marked",
     "matrices_of",

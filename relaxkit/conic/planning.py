@@ -151,8 +151,7 @@ def _sizes(problem: ConicProblem) -> tuple[Size, Size]:
     used, row = rows.row[is_first], np.cumsum(is_first) - 1
     per_row = totals(row, lengths[rows.left] * lengths[rows.right], len(used))
     nonzeros = problem.matrix.nnz + float(np.minimum(per_row, order**2 / 2).sum())
-    on_scalars = np.diff(problem.matrix.indptr)
-    is_coupling = on_scalars > 0
+    is_coupling = np.diff(problem.matrix.indptr) > 0
     is_coupling[rows.row[((rows.left != rows.right) & (rows.left != 0)) | rows.factored | ~is_first]] = True
     # Null vectors change the basis, which fills each row on X.
     filled = np.minimum(per_row * (order**2 if len(problem.null_vectors) else 1), order**2 / 2)

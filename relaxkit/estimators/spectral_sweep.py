@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from relaxkit.linalg.arrays import Floats, Sparse, totals
+from relaxkit.linalg.laplacians import laplacian_factors
 from relaxkit.linalg.ordering import factor_entries
 
 _VECTORS = 3
@@ -46,7 +47,7 @@ def swept_increase(inner: Sparse, outer: Floats) -> float:
 
 
 def _eigenvectors(edges: sparse.coo_array, outer: Floats, degrees: Floats) -> Floats:
-    from scipy.sparse.linalg import LinearOperator, eigsh, splu
+    from scipy.sparse.linalg import LinearOperator, eigsh
 
     units = degrees**-0.5
     links = sparse.csc_array((edges.data * units[edges.row] * units[edges.col], edges.coords), edges.shape)
@@ -54,10 +55,7 @@ def _eigenvectors(edges: sparse.coo_array, outer: Floats, degrees: Floats) -> Fl
     if len(degrees) <= _DENSE_UP_TO:
         vectors = linalg.eigh(laplacian.toarray(), subset_by_index=(0, min(_VECTORS, len(degrees)) - 1))[1]
     else:
-        # SuperLU's default panels and relaxed supernodes cost a third more on so sparse a factor.
-        solve = splu(
-            laplacian, "MMD_AT_PLUS_A", 0, relax=1, panel_size=1, options={"SymmetricMode": True}
-        ).solve
+        solve = laplacian_factors(laplacian).solve
         start = np.random.default_rng(0).normal(size=len(degrees))
         vectors = eigsh(LinearOperator(edges.shape, solve, dtype=float), _VECTORS, v0=start, tol=_TOL)[1]
     return np.asarray(units[:, None] * vectors)

@@ -34,8 +34,7 @@ def _offer_ignoring_hidden(incumbent: Incumbent, z: Floats) -> None:
     on_hidden = np.append(is_hidden, rows.factors[:, is_hidden[: rows.factors.shape[1]]].any(axis=1))
     is_kept = ~marked(rows.row[on_hidden[rows.left] | on_hidden[rows.right]], rows.count)
     problem = Subproblem(landscape, z, landscape.continuous & ~is_hidden, is_kept)
-    with np.errstate(all="ignore"):
-        incumbent.offer(problem.point(problem.repaired(problem.start, incumbent.allowance)))
+    incumbent.offer(problem.point(problem.repaired(problem.start, incumbent.allowance)))
 
 
 HEURISTIC = Heuristic(55, around_norms)

@@ -21,7 +21,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.linalg.blas import dtrsv
 
-from relaxkit.conic import Floats, Sparse, Symmetric, factor_entries, row_dots, totals
+from relaxkit.conic import Floats, Sparse, Symmetric, factor_entries, laplacian_factors, row_dots, totals
 from relaxkit_backends.lowrank.lagrangian import Lagrangian, State
 from relaxkit_backends.lowrank.slack import Slack
 
@@ -181,12 +181,7 @@ def factorised(cost: Symmetric, excess: float, floor: float) -> Inverse | None:
     most = _MOST_FILL * dominant.nnz * math.log2(cost.order + 1)
     if cost.order > _UNCHECKED_ORDER and 2 * factor_entries(dominant) > most:
         return None
-    from scipy.sparse.linalg import splu
-
-    # SuperLU's default panels and relaxed supernodes cost a third more on so sparse a factor.
-    factors = splu(
-        dominant.tocsc(), "MMD_AT_PLUS_A", 0, relax=1, panel_size=1, options={"SymmetricMode": True}
-    )
+    factors = laplacian_factors(dominant)
     return factors.solve if factors.nnz <= most else None
 
 
